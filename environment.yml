@@ -1,0 +1,32 @@
+# The C++ toolchain and libraries. `./dev` installs them in the user's cache folder.
+channels:
+  - conda-forge
+dependencies:
+  - gxx=15
+  - clang=22.1
+  - clangxx=22.1
+  - clang-tools=22.1
+  - compiler-rt=22.1
+  - llvmdev=22.1
+  - lld=22.1
+  - cmake=4.4
+  - ninja
+  - ccache=4
+  - mold=2
+  - python=3.12
+  - pip
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - libabseil=20260526
+  - libboost-devel=1.91
+  - prometheus-cpp=1.3
+  - gtest
+  - gmock
+  - libonnx=1.22
+  - eigen=5.0
+  - dlpack=1.3
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - openssl=3
+  - zlib
+  - aws-sdk-cpp
