@@ -13,6 +13,9 @@ namespace smelt::server {
 // The target of an Optimize job.
 inline constexpr std::string_view kOnnxTarget = "onnx";
 
+// "cpu" of "cpu:aarch64".
+std::string_view BackendOf(std::string_view target);
+
 // `target` is kOnnxTarget or "BACKEND[:ARCH]". In the result, `pipeline` is set and lists every
 // pass with all its options and whether it runs; `level`, `mode`, `enable` and `disable` are folded
 // into it, and `options` keeps only the backend's. Requests that mean the same give equal results,

@@ -1,0 +1,3 @@
+find_package(absl CONFIG REQUIRED GLOBAL)
+
+smelt_library(smelt_resolve PUBLIC smelt_proto absl::statusor PRIVATE absl::status_macros absl::strings)

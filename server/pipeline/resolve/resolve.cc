@@ -1,0 +1,200 @@
+#include "server/pipeline/resolve/resolve.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/text_format.h"
+#include "server/pipeline/resolve/names.h"
+#include "server/pipeline/resolve/option_values.h"
+#include "server/pipeline/resolve/stages.h"
+
+namespace smelt::server {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::StatusOr<v1::Pipeline> ChoosePipeline(const v1::Catalog& catalog,
+                                            const v1::JobOptions& options) {
+  v1::Pipeline pipeline = options.pipeline();
+  if (!options.has_pipeline()) {
+    const std::string name = options.pipeline_name().empty() ? "default" : options.pipeline_name();
+    ABSL_ASSIGN_OR_RETURN(const v1::Pipeline* named,
+                          FindNamed(catalog.pipelines(), name, "pipeline"));
+    pipeline = *named;
+  }
+  if (options.level() != v1::LEVEL_UNSPECIFIED) pipeline.set_level(options.level());
+  if (options.mode() != v1::MODE_UNSPECIFIED) pipeline.set_mode(options.mode());
+  if (pipeline.level() == v1::LEVEL_UNSPECIFIED) pipeline.set_level(v1::O2);
+  if (pipeline.mode() == v1::MODE_UNSPECIFIED) pipeline.set_mode(v1::INFER);
+  if (!v1::Level_IsValid(pipeline.level())) return Invalid("unknown level ", pipeline.level());
+  if (!v1::Mode_IsValid(pipeline.mode())) return Invalid("unknown mode ", pipeline.mode());
+  return pipeline;
+}
+
+std::vector<std::string> SelectableNames(const v1::Pipeline& pipeline) {
+  std::vector<std::string> names = {"all"};
+  for (const v1::Stage& stage : pipeline.stages()) {
+    names.push_back(stage.name());
+    for (const v1::PassConfig& pass : stage.passes()) names.push_back(pass.name());
+    absl::c_copy(FullNames(stage), std::back_inserter(names));
+  }
+  return names;
+}
+
+absl::Status CheckSelectors(const google::protobuf::RepeatedPtrField<std::string>& selectors,
+                            const std::vector<std::string>& known) {
+  for (const std::string& selector : selectors) {
+    if (!absl::c_linear_search(known, selector)) {
+      return UnknownName("pass or stage", selector, known);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Why no option can make the pass run in this job; empty if one can.
+std::string Obstacle(const v1::PassInfo& pass, const v1::PassConfig& config, v1::Mode mode,
+                     std::string_view backend) {
+  if (!IsForTarget(pass, backend)) {
+    return absl::StrCat("only for the target ", absl::StrJoin(pass.targets(), ", "));
+  }
+  const auto excludes = [&](const auto& modes) {
+    return !modes.empty() && !absl::c_linear_search(modes, mode);
+  };
+  if (excludes(pass.modes()) || excludes(config.modes())) {
+    return absl::StrCat("not for ", absl::AsciiStrToLower(v1::Mode_Name(mode)), " mode");
+  }
+  return "";
+}
+
+// Leaves `enabled` set only where the pass is skipped, or runs below its level.
+absl::Status DecideWhetherToRun(const v1::PassInfo& pass, const std::string& full_name,
+                                const v1::JobOptions& job, std::string_view backend,
+                                v1::PassConfig& config) {
+  const Selection enable = Select(job.enable(), full_name);
+  const Selection disable = Select(job.disable(), full_name);
+  if (enable == disable && enable != Selection::kNone) {
+    return Invalid(full_name, " is both enabled and disabled");
+  }
+  const bool named = std::max(enable, disable) >= Selection::kPass;
+  const bool level_runs = job.pipeline().level() >= pass.level() || pass.required();
+  const bool pipeline_skips = config.has_enabled() && !config.enabled();
+
+  std::string skip = Obstacle(pass, config, job.pipeline().mode(), backend);
+  if (!skip.empty()) {
+    if (named && enable > disable) return Invalid("cannot enable ", full_name, ": it is ", skip);
+  } else if (pass.required()) {
+    if (named ? disable > enable : pipeline_skips && config.skip_reason().empty()) {
+      return Invalid("cannot disable ", full_name, ": the result needs it");
+    }
+  } else if (enable != disable) {
+    if (disable > enable) skip = "disabled by the job's options";
+  } else if (pipeline_skips) {
+    skip = config.skip_reason().empty() ? "disabled in the pipeline" : config.skip_reason();
+  } else if (!level_runs && !config.enabled()) {
+    skip = absl::StrCat("needs level ", v1::Level_Name(pass.level()));
+  }
+
+  config.set_enabled(skip.empty());
+  if (skip.empty() && level_runs) config.clear_enabled();
+  config.set_skip_reason(skip);
+  return absl::OkStatus();
+}
+
+absl::Status SelectPasses(const v1::Catalog& catalog, std::string_view backend,
+                          v1::JobOptions& job) {
+  std::vector<std::string> known = SelectableNames(job.pipeline());
+  ABSL_RETURN_IF_ERROR(CheckSelectors(job.dump_before(), known));
+  ABSL_RETURN_IF_ERROR(CheckSelectors(job.dump_after(), known));
+  // It is no error to disable what would not have run.
+  for (const v1::PassInfo& pass : catalog.passes()) {
+    known.push_back(pass.name());
+    absl::c_copy(pass.stages(), std::back_inserter(known));
+  }
+  ABSL_RETURN_IF_ERROR(CheckSelectors(job.enable(), known));
+  ABSL_RETURN_IF_ERROR(CheckSelectors(job.disable(), known));
+
+  for (v1::Stage& stage : *job.mutable_pipeline()->mutable_stages()) {
+    if (stage.max_rounds() == 1) stage.clear_max_rounds();
+    const std::vector<std::string> full_names = FullNames(stage);
+    for (int i = 0; i < stage.passes_size(); ++i) {
+      v1::PassConfig& config = *stage.mutable_passes(i);
+      if (config.max_rounds() == 1) config.clear_max_rounds();
+      ABSL_ASSIGN_OR_RETURN(const v1::PassInfo* pass,
+                            FindNamed(catalog.passes(), config.name(), "pass"));
+      ABSL_RETURN_IF_ERROR(DecideWhetherToRun(*pass, full_names[i], job, backend, config));
+    }
+  }
+  job.clear_enable();
+  job.clear_disable();
+  return absl::OkStatus();
+}
+
+absl::Status CheckOptionsSuitTarget(const v1::JobOptions& job, bool compiles) {
+  if (compiles && job.has_opset()) return Invalid("an opset applies to optimize, not to compile");
+  if (!compiles && !job.fallback().empty()) return Invalid("a fallback applies only to compile");
+  if (!compiles && job.precision() != v1::PRECISION_UNSPECIFIED) {
+    return Invalid("a precision applies only to compile");
+  }
+  if (!v1::Precision_IsValid(job.precision())) return Invalid("unknown precision");
+  if (job.verify().has_tolerance() && !(job.verify().tolerance() >= 0)) {
+    return Invalid("the tolerance must be 0 or more");
+  }
+  return absl::OkStatus();
+}
+
+class FirstError : public google::protobuf::io::ErrorCollector {
+ public:
+  void RecordError(int line, int column, std::string_view message) override {
+    if (text.empty()) text = absl::StrCat(line + 1, ":", column + 1, ": ", message);
+  }
+  std::string text;
+};
+
+}  // namespace
+
+std::string_view BackendOf(std::string_view target) { return target.substr(0, target.find(':')); }
+
+absl::StatusOr<v1::JobOptions> ResolveOptions(const v1::Catalog& catalog,
+                                              const v1::JobOptions& options,
+                                              std::string_view target) {
+  const std::string_view backend_name = BackendOf(target);
+  const v1::BackendInfo* backend = nullptr;
+  if (target != kOnnxTarget) {
+    ABSL_ASSIGN_OR_RETURN(backend, FindNamed(catalog.backends(), backend_name, "backend"));
+  }
+  ABSL_RETURN_IF_ERROR(CheckOptionsSuitTarget(options, backend != nullptr));
+
+  v1::JobOptions job = options;
+  ABSL_ASSIGN_OR_RETURN(*job.mutable_pipeline(), ChoosePipeline(catalog, options));
+  job.clear_level();
+  job.clear_mode();
+  if (job.precision() == v1::F32) job.clear_precision();
+  ABSL_RETURN_IF_ERROR(FillStages(catalog, options, backend_name, *job.mutable_pipeline()));
+  ABSL_RETURN_IF_ERROR(SelectPasses(catalog, backend_name, job));
+  ABSL_RETURN_IF_ERROR(ResolveOptionValues(catalog, backend, job));
+  return job;
+}
+
+absl::StatusOr<v1::Pipeline> ParsePipeline(std::string_view text, std::string_view origin) {
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  v1::Pipeline pipeline;
+  if (!parser.ParseFromString(absl::StripPrefix(text, "\xEF\xBB\xBF"), &pipeline)) {
+    return Invalid(origin, ":", error.text);
+  }
+  return pipeline;
+}
+
+}  // namespace smelt::server
