@@ -40,7 +40,8 @@ typedef struct SmeltPlan {
 } SmeltPlan;
 
 /* Runs the tasks [begin, end) of a parallel loop. `scratch` is the calling thread's own, and
- * `closure` is whatever was given to `parallel_for`. */
+ * `closure` is whatever was given to `parallel_for`. The first 8 bytes of `scratch` are zero before
+ * a thread's first range of each loop, so a task can note there what it leaves for the next. */
 typedef void (*SmeltTasks)(const void* closure, int64_t begin, int64_t end, void* scratch);
 
 typedef struct SmeltRun SmeltRun;
