@@ -1,0 +1,103 @@
+// Backends: what turns a lowered graph into the files of a bundle.
+#ifndef SMELT_PLUGIN_BACKEND_H_
+#define SMELT_PLUGIN_BACKEND_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "smelt/plugin/context.h"   // IWYU pragma: export
+#include "smelt/plugin/graph.h"     // IWYU pragma: export
+#include "smelt/plugin/outcome.h"   // IWYU pragma: export
+#include "smelt/plugin/registry.h"  // IWYU pragma: export
+
+namespace smelt {
+
+// Takes a backend's files, and what the manifest and the report say of them. As a Context it gives
+// the target, the precision and the options.
+class BundleWriter : public Context {
+ public:
+  using Context::Context;
+
+  // Adds to the end of a file, such as "module.so" or "weights.bin". The first call creates it.
+  Outcome Append(std::string_view file, std::span<const std::byte> bytes) {
+    return OutcomeOf(abi::host->bundle_append(call(), abi::ToC(file), bytes.data(), bytes.size()));
+  }
+
+  // What the bundle is for, if that is more exact than target().
+  void SetTarget(std::string_view target) {
+    abi::host->bundle_set_target(call(), abi::ToC(target));
+  }
+  // The runtime refuses a machine that lacks it.
+  void RequireFeature(std::string_view feature) {
+    abi::host->bundle_require_feature(call(), abi::ToC(feature));
+  }
+  // The next step of the profile. A region among `sources` stands for the nodes in it.
+  void AddStep(std::string_view name, std::string_view kind, const std::vector<Node>& sources) {
+    abi::host->bundle_add_step(call(), abi::ToC(name), abi::ToC(kind),
+                               abi::ArrayOf<SmeltNode* const>(sources.data()), sources.size());
+  }
+  // A number for the report, such as "kernels" or "arena_bytes".
+  void SetFigure(std::string_view name, int64_t value) {
+    abi::host->bundle_set_figure(call(), abi::ToC(name), value);
+  }
+};
+
+struct Backend {
+  const char* name = nullptr;  // the part of a target before the colon
+  const char* doc = nullptr;
+  std::vector<const char*> architectures;  // what may follow the colon, for `smelt describe`
+  std::string fingerprint;  // of tools outside the plugin's file that decide its output
+  std::vector<Option> options;
+  // Optional. Whether a composite operator is to reach `compile` unexpanded.
+  bool (*keeps_whole)(Node node, const Context& context) = nullptr;
+  // Optional. Asked of each node after lowering; Decline() lists it as unsupported.
+  Outcome (*supports)(Node node, const Context& context) = nullptr;
+  Outcome (*compile)(Graph graph, BundleWriter& bundle) = nullptr;
+
+  class Exported;
+};
+
+class Backend::Exported {
+ public:
+  explicit Exported(const Backend& backend) : options_(backend.options) {
+    for (const char* name : backend.architectures) architectures_.Add(name);
+    c_ = {.struct_size = sizeof(SmeltBackend),
+          .name = backend.name,
+          .doc = backend.doc,
+          .architectures = architectures_.data(),
+          .fingerprint = backend.fingerprint.c_str(),
+          .options = options_.data(),
+          .data = &backend,
+          .keeps_whole = backend.keeps_whole != nullptr ? KeepsWhole : nullptr,
+          .supports = backend.supports != nullptr ? Supports : nullptr,
+          .compile = backend.compile != nullptr ? Compile : nullptr};
+    abi::TheRegistry().backends.Add(&c_);
+  }
+
+ private:
+  static const Backend& Of(const void* data) { return *static_cast<const Backend*>(data); }
+
+  static SmeltResult KeepsWhole(const void* data, SmeltCall* call, SmeltNode* node) {
+    return abi::Guarded(
+        call, [&] { return Of(data).keeps_whole(Node(node), Context(call)) ? Ok() : NoMatch(); });
+  }
+  static SmeltResult Supports(const void* data, SmeltCall* call, SmeltNode* node) {
+    return abi::Guarded(call, [&] { return Of(data).supports(Node(node), Context(call)); });
+  }
+  static SmeltResult Compile(const void* data, SmeltCall* call, SmeltGraph* graph) {
+    BundleWriter bundle(call);
+    return abi::Guarded(call, [&] { return Of(data).compile(Graph(graph), bundle); });
+  }
+
+  abi::Options options_;
+  abi::NullEnded<char> architectures_;
+  SmeltBackend c_{};
+};
+
+}  // namespace smelt
+
+#endif  // SMELT_PLUGIN_BACKEND_H_

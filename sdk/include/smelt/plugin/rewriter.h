@@ -1,0 +1,90 @@
+// Changing a graph.
+//
+// The host checks each change (types, scopes, cycles) and does all of it, or declines and does
+// none. It puts the built nodes in place, removes the nodes that the change leaves unused, and
+// keeps the names of graph outputs. What is built and never needed leaves no trace.
+#ifndef SMELT_PLUGIN_REWRITER_H_
+#define SMELT_PLUGIN_REWRITER_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "smelt/plugin/builder.h"
+#include "smelt/plugin/graph.h"
+#include "smelt/plugin/outcome.h"
+
+namespace smelt {
+
+class Rewriter : public Builder {
+ public:
+  using Builder::Builder;
+
+  // Replaces every use, except in the nodes that were built to compute the new values.
+  Outcome Replace(const Values& old_values, const Values& new_values) {
+    if (old_values.size() != new_values.size()) return Fail("Replace needs lists of one length");
+    return OutcomeOf(
+        abi::host->replace(call(), Handles(old_values), Handles(new_values), old_values.size()));
+  }
+  Outcome Replace(Value old_value, Value new_value) {
+    return Replace(Values{old_value}, Values{new_value});
+  }
+  // Replaces the node's first outputs; the others must be unused.
+  Outcome Replace(Node node, const Values& new_values) {
+    Values outputs = node.outputs();
+    for (; outputs.size() > new_values.size(); outputs.pop_back()) {
+      if (outputs.back().use_count() > 0) return Decline("another output of the node is used");
+    }
+    return Replace(outputs, new_values);
+  }
+  Outcome Replace(Node node, Value new_value) { return Replace(node, Values{new_value}); }
+
+  Outcome ReplaceUse(const Use& use, Value new_value) {
+    const SmeltUse c_use{use.graph.handle(), use.node.handle(), use.index};
+    return OutcomeOf(abi::host->replace_use(call(), &c_use, new_value.handle()));
+  }
+  Outcome SetInput(Node node, size_t index, Value new_value) {
+    return ReplaceUse({node.graph(), node, index}, new_value);
+  }
+
+  // Removes a node whose outputs are unused.
+  Outcome Erase(Node node) { return OutcomeOf(abi::host->erase(call(), node.handle())); }
+
+  // Drops what is built and not yet needed, and forgets a builder's refusal, to try another way.
+  void Discard() { abi::host->discard(call()); }
+
+  // For a pass that walks the graph itself: puts a decline in the report, as returning it from a
+  // rule does. Returns whether the outcome is ok.
+  bool Tally(const Outcome& outcome) {
+    if (outcome.declined()) abi::host->count_decline(call(), abi::ToC(outcome.reason()));
+    return outcome.ok();
+  }
+
+  // The rest is for backend passes.
+
+  // Replaces the node by primitives and operators that the backend keeps whole.
+  Outcome Expand(Node node) { return OutcomeOf(abi::host->expand(call(), node.handle())); }
+
+  // Moves nodes of one graph, given in any order, into the body of a new smelt.Region. The body's
+  // inputs match the region's by position, in type and contents; it uses constants directly. The
+  // outputs are the values that are used outside. Declines if that would make a cycle.
+  Outcome Fuse(const std::vector<Node>& nodes, const Attributes& attributes = {},
+               Node* region = nullptr) {
+    const std::vector<SmeltAttribute> c_attributes = ToC(attributes);
+    SmeltNode* fused = nullptr;
+    const SmeltResult result =
+        abi::host->fuse(call(), abi::ArrayOf<SmeltNode* const>(nodes.data()), nodes.size(),
+                        c_attributes.data(), c_attributes.size(), &fused);
+    if (region != nullptr) *region = Node(fused);
+    return OutcomeOf(result);
+  }
+
+  // Annotates a node of the domain "smelt", such as a region.
+  Outcome SetAttribute(Node node, const Attribute& attribute) {
+    const SmeltAttribute c_attribute = attribute.ToC();
+    return OutcomeOf(abi::host->set_attribute(call(), node.handle(), &c_attribute));
+  }
+};
+
+}  // namespace smelt
+
+#endif  // SMELT_PLUGIN_REWRITER_H_

@@ -1,0 +1,84 @@
+// Runs the passes and backends of plugins on a model whose types are inferred.
+#ifndef SERVER_HOST_HOST_H_
+#define SERVER_HOST_HOST_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/graph/model.h"
+#include "server/host/plugin_set.h"
+
+namespace smelt::server {
+
+// By the option's own name, as text. An option that is left out has its default.
+using OptionValues = std::map<std::string, std::string>;
+
+struct HostSettings {
+  int level = 2;
+  bool train = false;            // initializers are then not constants to a plugin
+  int64_t max_folded_bytes = 0;  // of one constant; 0 means no limit
+
+  // These are for compiling only.
+  const LoadedBackend* backend = nullptr;
+  std::string target;  // "cpu:x86-64-v3"
+  std::string precision = "f32";
+  OptionValues backend_options;
+};
+
+struct PassResult {
+  absl::Status status;      // the plugin failed, or misused the ABI
+  std::string failed_node;  // Node::Describe of the node that its rule was on
+
+  bool changed = false;
+  int64_t matches = 0;
+  int64_t rewrites = 0;
+  std::map<std::string, int64_t> declined;  // by reason
+  std::map<std::string, int64_t> counters;
+  std::vector<std::string> warnings;  // also if the rules had to be stopped
+};
+
+// What a backend says of the files that it wrote.
+struct CompiledBundle {
+  struct Step {
+    std::string name;
+    std::string kind;
+    std::vector<std::string> nodes;
+  };
+
+  std::string target;
+  std::vector<std::string> features;
+  std::map<std::string, int64_t> file_bytes;
+  std::vector<Step> steps;
+  std::map<std::string, int64_t> figures;
+  std::vector<std::string> warnings;
+};
+
+// One for each job, used on one thread. The plugins and the model must outlive it.
+class Host {
+ public:
+  Host(const PluginSet& plugins, Model& model, HostSettings settings);
+  ~Host();
+
+  // Rules run until none applies; a pass that walks the graph itself runs once.
+  PassResult RunPass(const LoadedPass& pass, const OptionValues& options = {});
+
+  // The rest asks the backend of the settings.
+
+  absl::StatusOr<bool> KeepsWhole(Node& node);
+  // Unimplemented, with the backend's reason, if it refuses the node; another error if it failed.
+  absl::Status Supports(Node& node);
+  // Writes the backend's files into `folder`, which exists. Unimplemented if the backend declines.
+  absl::StatusOr<CompiledBundle> Compile(const std::string& folder);
+
+ private:
+  std::unique_ptr<struct Session> session_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_HOST_HOST_H_
