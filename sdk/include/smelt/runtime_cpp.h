@@ -1,0 +1,110 @@
+// Owning C++ wrappers over "smelt/runtime.h". Failures throw smelt::rt::Error.
+//
+//   smelt::rt::Bundle bundle("model.smelt");
+//   smelt::rt::Context context(bundle);
+//   const DLTensor* inputs[] = {&ids, &mask};
+//   std::vector<smelt::rt::Output> outputs = context.Run(inputs);
+#ifndef SMELT_RUNTIME_CPP_H_
+#define SMELT_RUNTIME_CPP_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "smelt/runtime.h"
+
+namespace smelt::rt {
+
+class Error : public std::runtime_error {
+ public:
+  Error(SmeltRtStatus status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+
+  SmeltRtStatus status() const { return status_; }
+
+ private:
+  SmeltRtStatus status_;
+};
+
+namespace internal {
+
+inline void Check(SmeltRtStatus status) {
+  if (status != SMELT_RT_OK) throw Error(status, smelt_rt_last_error());
+}
+
+struct Free {
+  void operator()(SmeltRtBundle* bundle) const { smelt_rt_bundle_free(bundle); }
+  void operator()(SmeltRtContext* context) const { smelt_rt_context_free(context); }
+  void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
+};
+
+}  // namespace internal
+
+using Output = std::unique_ptr<DLManagedTensorVersioned, internal::Free>;
+
+// Any number of threads may share one.
+class Bundle {
+ public:
+  explicit Bundle(const std::string& path) {
+    SmeltRtBundle* bundle = nullptr;
+    internal::Check(smelt_rt_bundle_load(path.c_str(), &bundle));
+    bundle_.reset(bundle);
+  }
+
+  const SmeltRtBundle* get() const { return bundle_.get(); }
+  const char* target() const { return info().target; }
+
+  std::span<const SmeltRtTensorInfo* const> inputs() const {
+    return {info().inputs, static_cast<size_t>(info().input_count)};
+  }
+  std::span<const SmeltRtTensorInfo* const> outputs() const {
+    return {info().outputs, static_cast<size_t>(info().output_count)};
+  }
+  std::span<const SmeltRtStepInfo* const> steps() const {
+    return {info().steps, static_cast<size_t>(info().step_count)};
+  }
+
+ private:
+  const SmeltRtBundleInfo& info() const { return *smelt_rt_bundle_info(get()); }
+
+  std::unique_ptr<SmeltRtBundle, internal::Free> bundle_;
+};
+
+// For one thread at a time.
+class Context {
+ public:
+  explicit Context(const Bundle& bundle, int64_t threads = 0)
+      : output_count_(bundle.outputs().size()) {
+    const SmeltRtContextOptions options{sizeof options, threads};
+    SmeltRtContext* context = nullptr;
+    internal::Check(smelt_rt_context_create(bundle.get(), &options, &context));
+    context_.reset(context);
+  }
+
+  int64_t threads() const { return smelt_rt_context_threads(context_.get()); }
+
+  // `inputs` follow Bundle::inputs(); null leaves out an optional one.
+  std::vector<Output> Run(std::span<const DLTensor* const> inputs, bool profile = false) {
+    const SmeltRtRunOptions options{sizeof options, profile};
+    std::vector<DLManagedTensorVersioned*> outputs(output_count_);
+    internal::Check(smelt_rt_run(context_.get(), &options, inputs.data(), std::ssize(inputs),
+                                 outputs.data(), std::ssize(outputs)));
+    return std::vector<Output>(outputs.begin(), outputs.end());
+  }
+
+  // Of the last run; null unless that was profiled.
+  const SmeltRtStepProfile* step_profile(int64_t step) const {
+    return smelt_rt_step_profile(context_.get(), step);
+  }
+
+ private:
+  std::unique_ptr<SmeltRtContext, internal::Free> context_;
+  size_t output_count_;
+};
+
+}  // namespace smelt::rt
+
+#endif  // SMELT_RUNTIME_CPP_H_
