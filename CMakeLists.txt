@@ -22,7 +22,7 @@ include(cmake/targets.cmake)
 enable_testing()
 
 foreach(folder IN ITEMS
-    proto sdk/include sdk/runtime sdk/client sdk/cli sdk/python
+    proto sdk/include sdk/support sdk/runtime sdk/client sdk/cli sdk/python
     server/graph server/ops server/onnx server/host server/pipeline server/store
     server/worker server/service
     plugins/simplify plugins/fusion plugins/codegen plugins/cpu tests)

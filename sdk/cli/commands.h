@@ -1,0 +1,15 @@
+// The subcommands of `smelt`. Each has a file of its own, and a line in main.cc.
+#ifndef SDK_CLI_COMMANDS_H_
+#define SDK_CLI_COMMANDS_H_
+
+#include "sdk/support/command_line.h"
+
+namespace smelt::cli {
+
+Command OptimizeCommand();
+Command CompileCommand();
+Command DescribeCommand();
+
+}  // namespace smelt::cli
+
+#endif  // SDK_CLI_COMMANDS_H_
