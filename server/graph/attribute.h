@@ -21,9 +21,9 @@ struct OpaqueAttribute {
   friend bool operator==(const OpaqueAttribute& a, const OpaqueAttribute& b) = default;
 };
 
-using AttributeValue =
-    std::variant<int64_t, float, std::string, Tensor, Graph*, Type, std::vector<int64_t>,
-                 std::vector<float>, std::vector<std::string>, std::vector<Graph*>, OpaqueAttribute>;
+using AttributeValue = std::variant<int64_t, float, std::string, Tensor, Graph*, Type,
+                                    std::vector<int64_t>, std::vector<float>,
+                                    std::vector<std::string>, std::vector<Graph*>, OpaqueAttribute>;
 
 struct Attribute {
   std::string name;

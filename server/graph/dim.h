@@ -31,6 +31,7 @@ struct Symbol {
   bool is_input;     // bound by an axis of a graph input, so known before anything runs
 };
 
+class DimAlgebra;
 struct Polynomial;
 
 // A constant, or a polynomial over symbols and the operations below, in a normal form that is
@@ -147,7 +148,8 @@ class DimContext {
   std::optional<Dim> FromId(int64_t id) const;
 
  private:
-  std::unique_ptr<class DimAlgebra> algebra_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace smelt::server

@@ -43,8 +43,8 @@ class Value {
   bool erased() const { return erased_; }
 
   Node* producer() const { return producer_; }  // null for inputs and constants
-  int index() const { return index_; }          // among the producer's outputs or the graph's inputs
-  Graph* graph() const;                         // null for constants
+  int index() const { return index_; }  // among the producer's outputs or the graph's inputs
+  Graph* graph() const;                 // null for constants
   bool is_input() const { return input_of_ != nullptr; }
   bool is_output() const;  // of any graph
   // Null unless this is a constant. An overridable initializer is an input with a default instead.
