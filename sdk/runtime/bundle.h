@@ -1,0 +1,45 @@
+// A loaded bundle: its checked manifest, mapped weights and module. Immutable.
+#ifndef SMELT_SDK_RUNTIME_BUNDLE_H_
+#define SMELT_SDK_RUNTIME_BUNDLE_H_
+
+#include <memory>
+#include <string>
+
+#include "sdk/runtime/manifest.h"
+#include "sdk/runtime/memory.h"
+#include "smelt/module.h"
+
+namespace smelt::runtime {
+
+class Bundle {
+ public:
+  explicit Bundle(const std::string& folder);
+  ~Bundle();
+
+  const Manifest& manifest() const { return manifest_; }
+  const SmeltModule& module() const { return module_; }
+  const void* weights() const { return weights_.data(); }
+  void* state() const { return state_; }
+
+  // Whether SMELT_GUARD_PAGES=1 asked for everything that the module sees to be guarded.
+  bool guarded() const { return guarded_; }
+
+ private:
+  struct CloseLibrary {
+    void operator()(void* library) const;
+  };
+
+  void MapWeights(const std::string& folder);
+  void OpenModule(const std::string& folder);
+
+  bool guarded_;
+  Manifest manifest_;
+  Buffer weights_;
+  std::unique_ptr<void, CloseLibrary> library_;
+  SmeltModule module_{};
+  void* state_ = nullptr;
+};
+
+}  // namespace smelt::runtime
+
+#endif  // SMELT_SDK_RUNTIME_BUNDLE_H_

@@ -1,0 +1,74 @@
+// Runs a bundle's module, and keeps what one run leaves for the next: plans, memory and threads.
+#ifndef SMELT_SDK_RUNTIME_CONTEXT_H_
+#define SMELT_SDK_RUNTIME_CONTEXT_H_
+
+#include <sys/types.h>
+
+#include <exception>
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "sdk/runtime/bundle.h"
+#include "sdk/runtime/inputs.h"
+#include "sdk/runtime/memory.h"
+#include "sdk/runtime/output.h"
+#include "sdk/runtime/profiler.h"
+#include "sdk/runtime/thread_pool.h"
+
+namespace smelt::runtime {
+
+class Context {
+ public:
+  Context(std::shared_ptr<const Bundle> bundle, int threads);
+  ~Context();
+
+  const Bundle& bundle() const { return *bundle_; }
+  int threads() const { return threads_; }
+  const Profiler& profiler() const { return profiler_; }
+
+  // Both spans are as long as the manifest says. `outputs` is written only on success.
+  void Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs, bool profile);
+
+ private:
+  struct Plan {
+    std::vector<int64_t> dims;
+    std::vector<int64_t> words;
+    int64_t arena_bytes;
+    int64_t scratch_bytes;
+  };
+
+  const Plan& PlanForInputs();
+  void ReserveWorkspace(const Plan& plan);
+  void AbandonPoolIfForked();
+  SmeltRun Describe(const Plan& plan, bool profile);
+  void CallModule(const SmeltRun& run);
+  void EndRun();
+
+  // For the module, which is C: a failure is kept in `failure_` and returned as null.
+  void* AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept;
+  void* Allocate(int64_t bytes) noexcept;
+  void Release(void* memory) noexcept;
+
+  std::shared_ptr<const Bundle> bundle_;
+  int threads_;
+  std::unique_ptr<ThreadPool> pool_;
+  pid_t pool_process_ = 0;
+  std::list<Plan> plans_;  // the most recently used first
+  Buffer arena_;
+  std::vector<Buffer> scratch_;
+  std::vector<void*> scratch_data_;
+  std::shared_ptr<BufferCache> cache_;
+  Profiler profiler_;
+
+  // Of the current run.
+  Inputs inputs_;
+  std::vector<std::unique_ptr<Output>> outputs_;
+  std::vector<Buffer> allocations_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace smelt::runtime
+
+#endif  // SMELT_SDK_RUNTIME_CONTEXT_H_

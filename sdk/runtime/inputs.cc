@@ -1,0 +1,161 @@
+#include "sdk/runtime/inputs.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "sdk/runtime/element_type.h"
+#include "sdk/runtime/failure.h"
+
+namespace smelt::runtime {
+namespace {
+
+std::span<const int64_t> Shape(const DLTensor& tensor) {
+  return {tensor.shape, static_cast<size_t>(std::max(tensor.ndim, 0))};
+}
+
+std::string DescribeShape(std::span<const int64_t> sizes, std::span<const std::string> names = {}) {
+  std::string text = "[";
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (axis > 0) text += ", ";
+    if (names.empty() || sizes[axis] != kAnySize) {
+      text += std::to_string(sizes[axis]);
+    } else {
+      text += names[axis].empty() ? "?" : names[axis];
+    }
+  }
+  return text + ']';
+}
+
+std::string Describe(const TensorSpec& spec) {
+  return spec.type_name + DescribeShape(spec.sizes, spec.size_names);
+}
+
+std::string Describe(const DLTensor& tensor) {
+  for (const ElementType& element : kElementTypes) {
+    if (SameType(element.type, tensor.dtype)) return element.name + DescribeShape(Shape(tensor));
+  }
+  return "an unsupported type in shape " + DescribeShape(Shape(tensor));
+}
+
+[[noreturn]] void Refuse(const TensorSpec& spec, const std::string& problem) {
+  throw Failure(SMELT_RT_INVALID_ARGUMENT, "input " + Quoted(spec.name) + ' ' + problem);
+}
+
+bool IsDense(const DLTensor& tensor) {
+  if (tensor.strides == nullptr) return true;
+  int64_t stride = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != stride) return false;
+    stride *= tensor.shape[axis];
+  }
+  return true;
+}
+
+// Copies the axes from `axis` on, and returns the end of what it wrote.
+std::byte* CopyStrided(const DLTensor& tensor, int axis, const std::byte* from, std::byte* to) {
+  const int64_t element = ElementBytes(tensor.dtype);
+  if (axis == tensor.ndim) return std::copy_n(from, element, to);
+  if (axis == tensor.ndim - 1 && tensor.strides[axis] == 1) {
+    return std::copy_n(from, element * tensor.shape[axis], to);
+  }
+  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
+    to = CopyStrided(tensor, axis + 1, from + i * tensor.strides[axis] * element, to);
+  }
+  return to;
+}
+
+}  // namespace
+
+size_t DenseBytes(DLDataType type, std::span<const int64_t> shape) {
+  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return 0;
+  int64_t bytes = ElementBytes(type);
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) {
+      throw Failure(SMELT_RT_OUT_OF_RESOURCES,
+                    "no memory holds a tensor of shape " + DescribeShape(shape));
+    }
+  }
+  return bytes;
+}
+
+Inputs::Inputs(std::span<const TensorSpec> specs, bool guarded) : specs_(specs), guarded_(guarded) {
+  std::map<std::string, Origin> named;
+  for (size_t input = 0; input < specs.size(); ++input) {
+    for (const std::string& name : specs[input].size_names) {
+      const Origin here{input, origins_.size()};
+      origins_.push_back(name.empty() ? here : named.try_emplace(name, here).first->second);
+    }
+  }
+}
+
+void Inputs::Bind(Tensors tensors) {
+  dims_.clear();
+  data_.clear();
+  for (size_t input = 0; input < specs_.size(); ++input) {
+    const TensorSpec& spec = specs_[input];
+    if (const DLTensor* tensor = tensors[input]) {
+      CheckAndAppendDims(spec, *tensor);
+      data_.push_back(DenseData(spec, *tensor));
+    } else {
+      if (!spec.optional) Refuse(spec, "is missing: expected " + Describe(spec));
+      dims_.insert(dims_.end(), spec.sizes.begin(), spec.sizes.end());
+      data_.push_back(nullptr);
+    }
+  }
+}
+
+void Inputs::CheckAndAppendDims(const TensorSpec& spec, const DLTensor& tensor) {
+  const auto mismatch = [&](const std::string& detail) {
+    Refuse(spec, "must be " + Describe(spec) + detail + ", but is " + Describe(tensor));
+  };
+  if (!SameType(tensor.dtype, spec.type) || tensor.ndim != std::ssize(spec.sizes)) mismatch("");
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    const int64_t size = tensor.shape[axis];
+    if (size < 0 || (spec.sizes[axis] != kAnySize && spec.sizes[axis] != size)) mismatch("");
+    const Origin origin = origins_[dims_.size()];
+    dims_.push_back(size);
+    if (size != dims_[origin.dim]) {
+      mismatch(" with " + spec.size_names[axis] + " = " + std::to_string(dims_[origin.dim]) +
+               " as in " + Quoted(specs_[origin.input].name));
+    }
+  }
+}
+
+const void* Inputs::DenseData(const TensorSpec& spec, const DLTensor& tensor) {
+  const DLDeviceType device = tensor.device.device_type;
+  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
+    Refuse(spec, "is not in the processor's memory");
+  }
+  const size_t bytes = DenseBytes(tensor.dtype, Shape(tensor));
+  if (bytes > 0 && tensor.data == nullptr) Refuse(spec, "has no data");
+  const size_t element = ElementBytes(tensor.dtype);
+  const std::byte* data = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
+  const bool aligned = reinterpret_cast<uintptr_t>(data) % element == 0;
+  // An empty tensor may have null data, which the module would take for one that is left out.
+  if (bytes > 0 && aligned && !guarded_ && IsDense(tensor)) return data;
+
+  copies_.push_back(guarded_ ? Buffer::AllocateGuarded(bytes, element) : Buffer::Allocate(bytes));
+  std::byte* copy = copies_.back().data();
+  if (bytes == 0 || IsDense(tensor)) {
+    std::copy_n(data, bytes, copy);
+  } else {
+    CopyStrided(tensor, 0, data, copy);
+  }
+  return copy;
+}
+
+std::string Inputs::DescribeShapes() const {
+  std::string text;
+  std::span<const int64_t> dims = dims_;
+  for (const TensorSpec& spec : specs_) {
+    if (!spec.optional) {
+      if (!text.empty()) text += ", ";
+      text += Quoted(spec.name) + ' ' + DescribeShape(dims.first(spec.sizes.size()));
+    }
+    dims = dims.subspan(spec.sizes.size());
+  }
+  return text;
+}
+
+}  // namespace smelt::runtime

@@ -1,0 +1,131 @@
+// The C API of "smelt/runtime.h". No exception passes it.
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <memory>
+#include <string>
+
+#include "sdk/runtime/bundle.h"
+#include "sdk/runtime/context.h"
+#include "sdk/runtime/description.h"
+#include "sdk/runtime/failure.h"
+#include "sdk/runtime/machine.h"
+#include "smelt/runtime.h"
+
+using smelt::runtime::Bundle;
+using smelt::runtime::Failure;
+
+struct SmeltRtBundle {
+  std::shared_ptr<const Bundle> bundle;
+  smelt::runtime::Description description{bundle->manifest()};
+};
+
+struct SmeltRtContext {
+  smelt::runtime::Context context;
+  std::atomic<bool> running = false;
+};
+
+namespace {
+
+constexpr int64_t kMostThreads = 1024;
+
+thread_local std::string last_error;
+
+template <typename Body>
+SmeltRtStatus Guard(Body body) {
+  try {
+    body();
+    return SMELT_RT_OK;
+  } catch (const Failure& failure) {
+    last_error = failure.what();
+    return failure.status;
+  } catch (const std::exception& error) {
+    last_error = std::string("out of memory or threads: ") + error.what();
+    return SMELT_RT_OUT_OF_RESOURCES;
+  }
+}
+
+void Require(bool condition, const char* message) {
+  if (!condition) throw Failure(SMELT_RT_INVALID_ARGUMENT, message);
+}
+
+void RequireCount(const char* what, const void* array, int64_t given, size_t expected) {
+  if (array == nullptr) given = 0;
+  if (given == static_cast<int64_t>(expected)) return;
+  throw Failure(SMELT_RT_INVALID_ARGUMENT, "the model has " + std::to_string(expected) + what +
+                                               ", but the array has " + std::to_string(given));
+}
+
+// Fields that the caller's header does not have yet are zero, which is each one's default.
+template <typename Options>
+Options WithDefaults(const Options* given) {
+  Options options{};
+  if (given == nullptr) return options;
+  Require(given->struct_size >= sizeof given->struct_size, "the options' struct_size is not set");
+  std::memcpy(&options, given, std::min(given->struct_size, sizeof options));
+  return options;
+}
+
+}  // namespace
+
+const char* smelt_rt_last_error() { return last_error.c_str(); }
+
+SmeltRtStatus smelt_rt_bundle_load(const char* path, SmeltRtBundle** bundle) {
+  return Guard([&] {
+    Require(path != nullptr && bundle != nullptr, "an argument is null");
+    *bundle = nullptr;
+    try {
+      *bundle = new SmeltRtBundle{std::make_shared<Bundle>(path)};
+    } catch (const Failure& failure) {
+      throw Failure(failure.status, std::string("cannot load ") + path + ": " + failure.what());
+    }
+  });
+}
+
+void smelt_rt_bundle_free(SmeltRtBundle* bundle) { delete bundle; }
+
+const SmeltRtBundleInfo* smelt_rt_bundle_info(const SmeltRtBundle* bundle) {
+  return bundle->description.info();
+}
+
+SmeltRtStatus smelt_rt_context_create(const SmeltRtBundle* bundle,
+                                      const SmeltRtContextOptions* options,
+                                      SmeltRtContext** context) {
+  return Guard([&] {
+    Require(bundle != nullptr && context != nullptr, "an argument is null");
+    *context = nullptr;
+    const int64_t asked = WithDefaults(options).threads;
+    Require(asked >= 0 && asked <= kMostThreads, "threads must be from 0 to 1024");
+    const int threads = asked > 0 ? static_cast<int>(asked) : smelt::runtime::DefaultThreadCount();
+    *context = new SmeltRtContext{{bundle->bundle, threads}};
+  });
+}
+
+void smelt_rt_context_free(SmeltRtContext* context) { delete context; }
+
+int64_t smelt_rt_context_threads(const SmeltRtContext* context) {
+  return context->context.threads();
+}
+
+SmeltRtStatus smelt_rt_run(SmeltRtContext* context, const SmeltRtRunOptions* options,
+                           const DLTensor* const* inputs, int64_t input_count,
+                           DLManagedTensorVersioned** outputs, int64_t output_count) {
+  return Guard([&] {
+    if (outputs != nullptr) std::fill_n(outputs, output_count, nullptr);
+    Require(context != nullptr, "the context is null");
+    const smelt::runtime::Manifest& manifest = context->context.bundle().manifest();
+    RequireCount(" inputs", static_cast<const void*>(inputs), input_count, manifest.inputs.size());
+    RequireCount(" outputs", static_cast<const void*>(outputs), output_count,
+                 manifest.outputs.size());
+    Require(!context->running.exchange(true), "the context is running; give each thread its own");
+    const auto stop = [](SmeltRtContext* running) { running->running = false; };
+    const std::unique_ptr<SmeltRtContext, decltype(stop)> on_exit(context);
+    context->context.Run({inputs, manifest.inputs.size()}, {outputs, manifest.outputs.size()},
+                         WithDefaults(options).profile != 0);
+  });
+}
+
+const SmeltRtStepProfile* smelt_rt_step_profile(const SmeltRtContext* context, int64_t step) {
+  return context->context.profiler().Find(step);
+}

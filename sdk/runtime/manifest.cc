@@ -1,0 +1,98 @@
+#include "sdk/runtime/manifest.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "sdk/runtime/element_type.h"
+#include "sdk/runtime/failure.h"
+
+namespace smelt::runtime {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int64_t kFormatVersion = 1;
+
+[[noreturn]] void Invalid(const std::string& problem) {
+  throw Failure(SMELT_RT_INVALID_BUNDLE, "manifest.json " + problem);
+}
+
+const Json::array_t& Array(const Json& object, const char* key) {
+  return object.at(key).get_ref<const Json::array_t&>();
+}
+
+DLDataType TypeNamed(const std::string& name) {
+  for (const ElementType& element : kElementTypes) {
+    if (name == element.name) return element.type;
+  }
+  Invalid("has the unknown type " + Quoted(name));
+}
+
+TensorSpec ParseTensor(const Json& json) {
+  TensorSpec spec{.name = json.at("name"), .type_name = json.at("type")};
+  spec.type = TypeNamed(spec.type_name);
+  spec.optional = json.value("optional", false);
+  for (const Json& size : Array(json, "shape")) {
+    const bool fixed = !size.is_string() && !size.is_null();
+    spec.sizes.push_back(fixed ? size.get<int64_t>() : kAnySize);
+    spec.size_names.push_back(size.is_string() ? size.get<std::string>() : "");
+    if ((fixed || spec.optional) && spec.sizes.back() < 0) {
+      Invalid("has an invalid shape for " + Quoted(spec.name));
+    }
+  }
+  return spec;
+}
+
+Manifest Parse(const Json& json) {
+  const int64_t version = json.at("format_version");
+  if (version != kFormatVersion) {
+    Invalid("has format version " + std::to_string(version) + ", and this runtime reads version " +
+            std::to_string(kFormatVersion) + "; update the runtime, or compile the model again");
+  }
+  Manifest manifest;
+  json.at("target").get_to(manifest.target);
+  json.at("features").get_to(manifest.features);
+  json.at("module").get_to(manifest.module);
+  json.at("files").get_to(manifest.files);
+  manifest.weights = json.value("weights", "");
+  for (const Json& input : Array(json, "inputs")) manifest.inputs.push_back(ParseTensor(input));
+  for (const Json& output : Array(json, "outputs")) manifest.outputs.push_back(ParseTensor(output));
+  for (const Json& step : Array(json, "steps")) {
+    manifest.steps.push_back({step.at("name"), step.at("kind"), step.at("nodes")});
+  }
+  return manifest;
+}
+
+void CheckFileNames(const Manifest& manifest) {
+  for (const auto& [name, bytes] : manifest.files) {
+    if (name.starts_with('/') || ('/' + name + '/').find("/../") != std::string::npos) {
+      Invalid("names a file outside the bundle: " + Quoted(name));
+    }
+  }
+  const auto require = [&](const std::string& name) {
+    if (!manifest.files.contains(name)) Invalid("gives no size for " + Quoted(name));
+  };
+  require(manifest.module);
+  if (!manifest.weights.empty()) require(manifest.weights);
+}
+
+}  // namespace
+
+Manifest ReadManifest(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) Invalid(std::string("cannot be read: ") + std::strerror(errno));
+  try {
+    Manifest manifest = Parse(Json::parse(file));
+    CheckFileNames(manifest);
+    return manifest;
+  } catch (const Json::exception& error) {
+    Invalid(std::string("is damaged: ") + error.what());
+  } catch (const std::ios::failure& error) {
+    Invalid("cannot be read: " + error.code().message());
+  }
+}
+
+}  // namespace smelt::runtime
