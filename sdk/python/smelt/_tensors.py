@@ -1,0 +1,85 @@
+"""Conversions between Python's arrays and DLPack tensors, without copies."""
+
+import ctypes
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smelt._library import DLManagedTensorVersioned, DLTensor
+
+_CPU = 1
+_OPAQUE, _BFLOAT = 3, 4
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@functools.cache
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        importlib.import_module("ml_dtypes")  # teaches numpy the name
+    return np.dtype(name)
+
+
+@functools.cache
+def _dlpack_type(dtype: np.dtype[Any]) -> int:
+    code = _BFLOAT if dtype.name == "bfloat16" else _TYPE_CODES.get(dtype.kind, _OPAQUE)
+    return code | (dtype.itemsize * 8 & 0xFF) << 8 | 1 << 16
+
+
+def borrow(value: Any, type_name: str, keep: list[object]) -> int:
+    """The address of a DLTensor for `value`, valid while what it adds to `keep` lives.
+
+    Python's numbers and lists have no type of their own, and take `type_name`.
+    """
+    if not isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "__dlpack__"):
+            keep.append(value.__dlpack__())
+            return int(_capsule_pointer(keep[-1], b"dltensor"))
+        value = _from_python(value, numpy_type(type_name))
+    array = np.asarray(value, value.dtype.newbyteorder("="), order="C")
+    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    tensor = DLTensor(array.ctypes.data, _CPU, 0, array.ndim, _dlpack_type(array.dtype), shape)
+    keep += (array, tensor)
+    return ctypes.addressof(tensor)
+
+
+def _from_python(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Leaves unconverted, for the runtime to refuse, what would lose a fraction or be parsed."""
+    array = np.asarray(value)
+    allowed = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
+    return np.asarray(value, dtype) if array.dtype.kind in allowed or array.size == 0 else array
+
+
+class _Owner:
+    """The base object of an array that the runtime allocated."""
+
+    __slots__ = ("__array_interface__", "_address", "_deleter")
+
+    def __init__(self, address: int) -> None:
+        managed = DLManagedTensorVersioned.from_address(address)
+        self._address, self._deleter = address, managed.deleter
+        tensor = managed.dl_tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data, False),
+            "shape": tuple(tensor.shape[: tensor.ndim]),
+            "typestr": f"|V{(tensor.dtype >> 8 & 0xFF) // 8}",
+        }
+
+    def __del__(self) -> None:
+        self._deleter(self._address)
+
+
+def adopt(addresses: list[int], type_names: list[str]) -> list[NDArray[Any]]:
+    """Arrays over the DLManagedTensorVersioned at `addresses`, which they free in the end."""
+    owners = [_Owner(address) for address in addresses]
+    return [
+        np.asarray(owner).view(numpy_type(name))
+        for owner, name in zip(owners, type_names, strict=True)
+    ]
