@@ -1,0 +1,1 @@
+"""The benchmark: Smelt beside its peers on real models. Run it with `./dev bench`."""

@@ -1,0 +1,117 @@
+"""Fetches one model and exports it: python -m tests.bench.export MODEL EXPORTER..."""
+
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from tests.bench.models import MODELS, Export, Model
+
+
+class FirstOutput(torch.nn.Module):
+    """A transformers model with plain tensors in and one tensor out."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, data: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+        return self.model(data, attention_mask=mask)[0]
+
+
+def load_encoder(source: str) -> tuple[torch.nn.Module, bool]:
+    from transformers import AutoModel
+
+    return FirstOutput(AutoModel.from_pretrained(source, add_pooling_layer=False)), True
+
+
+def load_decoder(source: str) -> tuple[torch.nn.Module, bool]:
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(source)
+    model.config.use_cache = False
+    return FirstOutput(model), True
+
+
+def load_whisper(source: str) -> tuple[torch.nn.Module, bool]:
+    from transformers import WhisperModel
+
+    return FirstOutput(WhisperModel.from_pretrained(source).encoder), True
+
+
+def load_timm(source: str) -> tuple[torch.nn.Module, bool]:
+    import timm
+
+    architecture = source.removeprefix("timm/")
+    try:
+        return timm.create_model(architecture, pretrained=True), True
+    except OSError as error:
+        print(f"{source}: using seeded random weights: {error}", file=sys.stderr)
+        return with_random_weights(timm.create_model(architecture)), False
+
+
+def with_random_weights(model: torch.nn.Module) -> torch.nn.Module:
+    """Fresh biases and norms are all equal, which an optimizer would drop or merge."""
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1:
+                parameter += 0.05 * torch.randn_like(parameter)
+        # Real statistics in each batch norm keep the activations at an ordinary scale.
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = 1.0
+        model.train()(torch.randn(4, 3, 224, 224))
+    return model
+
+
+# Each gives the model, and whether it has its published weights.
+LOADERS: dict[str, Callable[[str], tuple[torch.nn.Module, bool]]] = {
+    "encoder": load_encoder,
+    "decoder": load_decoder,
+    "whisper": load_whisper,
+    "timm": load_timm,
+}
+
+
+def write_onnx(module: torch.nn.Module, model: Model, exporter: str, path: Path) -> None:
+    feeds = model.feeds(batch=2, tokens=16, padded=True)
+    axes = {0: "batch", 1: "sequence"} if model.is_text else {0: "batch"}
+    if exporter == "torchscript":
+        dynamic_axes = {name: axes for name in (*feeds, "output")}
+        options = {"dynamo": False, "opset_version": 17, "dynamic_axes": dynamic_axes}
+    else:
+        options = {"dynamo": True, "optimize": False, "dynamic_shapes": (axes,) * len(feeds)}
+    torch.onnx.export(
+        module,
+        tuple(map(torch.from_numpy, feeds.values())),
+        path,
+        input_names=list(feeds),
+        output_names=["output"],
+        external_data=False,
+        verbose=False,
+        **options,
+    )
+
+
+def main(name: str, *exporters: str) -> None:
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    model = MODELS[name]
+    module, published = LOADERS[model.family](model.source)
+    for exporter in exporters:
+        export = Export(model, exporter)
+        export.path.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=export.path.parent) as folder:
+            draft = Path(folder) / export.path.name
+            write_onnx(module.eval(), model, exporter, draft)
+            export.random_weights_marker.unlink(missing_ok=True)
+            if not published:
+                export.random_weights_marker.touch()
+            draft.rename(export.path)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
