@@ -69,9 +69,9 @@ class Host {
 
   // The rest asks the backend of the settings.
 
-  absl::StatusOr<bool> KeepsWhole(Node& node);
+  absl::StatusOr<bool> KeepsWhole(const Node& node);
   // Unimplemented, with the backend's reason, if it refuses the node; another error if it failed.
-  absl::Status Supports(Node& node);
+  absl::Status Supports(const Node& node);
   // Writes the backend's files into `folder`, which exists. Unimplemented if the backend declines.
   absl::StatusOr<CompiledBundle> Compile(const std::string& folder);
 

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "server/ops/registry.h"
 #include "smelt/plugin.h"
 
 namespace smelt::server {
@@ -96,12 +97,15 @@ class PluginSet {
   absl::Status Add(SmeltPluginEntry entry, std::string path);
 
   const std::vector<LoadedPlugin>& plugins() const { return plugins_; }
+  // The built-in operators and those of the plugins.
+  const OpRegistry& ops() const { return *ops_; }
   // Null if there is none. Valid as long as the set, even if that moves.
   const LoadedPass* FindPass(std::string_view name) const;
   const LoadedBackend* FindBackend(std::string_view name) const;
 
  private:
   std::vector<LoadedPlugin> plugins_;
+  std::unique_ptr<OpRegistry> ops_ = std::make_unique<OpRegistry>();
 };
 
 }  // namespace smelt::server

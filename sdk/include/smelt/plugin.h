@@ -269,20 +269,20 @@ typedef struct SmeltHost {
    * bools), or not numbers. */
   int64_t (*constant_ints)(SmeltValue* value, int64_t* out, size_t capacity);
   int64_t (*constant_floats)(SmeltValue* value, double* out, size_t capacity);
-  /* Equal constants have equal types, shapes and bits. The hash is cheap at any size. */
+  /* Equal constants have equal types, shapes and bits. The hash is cheap at any size: a large
+   * folded constant has one of its own, rather than be computed for it. */
   uint64_t (*constant_hash)(SmeltValue* value);
   int32_t (*constants_equal)(SmeltValue* first, SmeltValue* second);
 
   /* Building. What is built enters the graph when `replace` or `replace_use` makes it needed, and
    * otherwise leaves no trace. After one of these functions refuses, they all do, up to and
    * including the next replacement, so a rule has to check only that. */
-  int32_t (*can_build)(SmeltCall* call, SmeltString op); /* whether the model's opset has it */
   SmeltValue* (*build_constant)(SmeltCall* call, const SmeltTensor* tensor);
   /* An int64 tensor of the given static shape that holds `dims` at run time. */
   SmeltValue* (*build_dims)(SmeltCall* call, const SmeltDim* dims, const int64_t* shape,
                             size_t rank);
-  /* Infers the outputs' types. A pure node on constants gives constants, unless they would be much
-   * larger than its inputs. */
+  /* Infers the outputs' types, and refuses what the model's opset cannot express. A pure node on
+   * constants gives constants, unless they would be much larger than its inputs. */
   SmeltResult (*build_node)(SmeltCall* call, const SmeltNodeSpec* spec, SmeltValue** outputs);
   /* One constant for each output of a node on constants, whatever their size. */
   SmeltResult (*build_evaluated)(SmeltCall* call, SmeltNode* node, SmeltValue** outputs);

@@ -24,11 +24,6 @@ class Builder : public Context {
  public:
   using Context::Context;
 
-  // Whether the model's opset has the operator at all.
-  bool CanBuild(std::string_view op) const {
-    return abi::host->can_build(call(), abi::ToC(op)) != 0;
-  }
-
   // graph.Build("Softmax", {x}, {{"axis", -1}})
   Value Build(std::string_view op, const Values& inputs, const Attributes& attributes = {}) {
     return BuildMany(op, inputs, attributes, 1)[0];

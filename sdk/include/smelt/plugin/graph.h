@@ -131,7 +131,7 @@ class Value {
   // Of a constant with one element, of any rank.
   std::optional<int64_t> int_scalar() const { return ReadOne(abi::host->constant_ints); }
   std::optional<double> scalar() const { return ReadOne(abi::host->constant_floats); }
-  // Cheap at any size; equal for equal constants.
+  // Cheap at any size, and equal for equal constants, but a large folded one has its own.
   uint64_t constant_hash() const { return abi::host->constant_hash(handle_); }
 
  private:

@@ -19,7 +19,7 @@ class Rewriter : public Builder {
  public:
   using Builder::Builder;
 
-  // Replaces every use, except in the nodes that were built to compute the new values.
+  // Replaces every use, so a new value cannot be computed from its old one: see ReplaceUse.
   Outcome Replace(const Values& old_values, const Values& new_values) {
     if (old_values.size() != new_values.size()) return Fail("Replace needs lists of one length");
     return OutcomeOf(
