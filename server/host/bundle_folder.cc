@@ -1,0 +1,68 @@
+#include "server/host/bundle_folder.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+namespace smelt::server {
+namespace {
+
+bool IsFileName(std::string_view name) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
+  };
+  return !name.empty() && name[0] != '.' && name != "manifest.json" &&
+         std::ranges::all_of(name, is_plain);
+}
+
+}  // namespace
+
+void BundleFolder::Append(const std::string& name, std::span<const std::byte> bytes) {
+  if (!IsFileName(name)) {
+    status_.Update(absl::InvalidArgumentError(
+        absl::StrCat("a backend cannot write a file named \"", name, "\"")));
+  }
+  if (!status_.ok()) return;
+  std::FILE*& file = files_[name];
+  if (file == nullptr) file = std::fopen(absl::StrCat(path_, "/", name).c_str(), "wbe");
+  if (file == nullptr ||
+      (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file) != bytes.size())) {
+    FailWithErrno(name);
+  }
+  summary.file_bytes[name] += std::ssize(bytes);
+}
+
+void BundleFolder::AddStep(std::string_view name, std::string_view kind,
+                           std::span<const Node* const> sources) {
+  CompiledBundle::Step step{std::string(name), std::string(kind)};
+  std::set<std::string_view> seen = {""};
+  const auto add = [&](const Node* node) {
+    if (seen.insert(node->name).second) step.nodes.push_back(node->name);
+  };
+  for (const Node* source : sources) {
+    if (source->Is("Region", kSmeltDomain)) {
+      std::ranges::for_each(AllNodes(*source->bodies()[0]), add);
+    } else {
+      add(source);
+    }
+  }
+  summary.steps.push_back(std::move(step));
+}
+
+void BundleFolder::Close() {
+  for (const auto& [name, file] : files_) {
+    if (file != nullptr && std::fclose(file) != 0) FailWithErrno(name);
+  }
+  files_.clear();
+}
+
+void BundleFolder::FailWithErrno(const std::string& name) {
+  const int error = errno;
+  status_.Update(absl::ErrnoToStatus(error, absl::StrCat("cannot write the bundle's ", name)));
+}
+
+}  // namespace smelt::server

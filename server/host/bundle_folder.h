@@ -1,0 +1,43 @@
+// The folder that a backend writes its files into, and what it says of them.
+#ifndef SERVER_HOST_BUNDLE_FOLDER_H_
+#define SERVER_HOST_BUNDLE_FOLDER_H_
+
+#include <cstddef>
+#include <cstdio>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "server/host/host.h"
+
+namespace smelt::server {
+
+class BundleFolder {
+ public:
+  explicit BundleFolder(std::string path) : path_(std::move(path)) {}
+  ~BundleFolder() { Close(); }
+  BundleFolder(const BundleFolder&) = delete;
+  BundleFolder& operator=(const BundleFolder&) = delete;
+
+  void Append(const std::string& name, std::span<const std::byte> bytes);
+  void AddStep(std::string_view name, std::string_view kind, std::span<const Node* const> sources);
+  void Close();
+  // The first error so far.
+  const absl::Status& status() const { return status_; }
+
+  CompiledBundle summary;
+
+ private:
+  void FailWithErrno(const std::string& name);
+
+  std::string path_;
+  std::map<std::string, std::FILE*> files_;
+  absl::Status status_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_HOST_BUNDLE_FOLDER_H_
