@@ -1,0 +1,114 @@
+// Does once, before a Split, what all its pieces would do after it. These are the steps from a
+// packed projection to the heads of attention:
+//
+//   Reshape(piece, [b, s, h, d]) of each   =>  Split(Reshape(x, [b, s, 3 * h, d]))
+//   Transpose(piece, p) of most            =>  Split(Transpose(x, p)), and the rest make up for it
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "smelt/plugin/pass.h"
+
+namespace smelt::simplify {
+namespace {
+
+// A Split whose pieces each have one reader, of one operator.
+struct Fan {
+  int64_t axis;
+  std::vector<Node> readers;
+};
+
+// `reader` is the only one of a piece.
+std::optional<Fan> FindFan(Node reader) {
+  const Node split = reader.input(0).producer();
+  if (!split.Is("Split") || split.output_count() < 2 || !split.input(0).has_rank()) {
+    return std::nullopt;
+  }
+  const int64_t axis = split.attribute("axis").Int();
+  Fan fan = {axis < 0 ? axis + split.input(0).rank() : axis};
+  for (const Value piece : split.outputs()) {
+    const Node user = piece.only_user();
+    if (!user.Is(reader.type()) || user.input(0) != piece || user.graph() != split.graph() ||
+        !user.output().has_rank() || !piece.dim(fan.axis).is_constant()) {
+      return std::nullopt;
+    }
+    fan.readers.push_back(user);
+  }
+  return fan;
+}
+
+Values SplitLike(Value whole, int64_t axis, const std::vector<int64_t>& sizes, Rewriter& graph) {
+  return graph.BuildMany("Split", {whole, graph.Ints(sizes)}, {{"axis", axis}}, sizes.size());
+}
+
+Outcome HoistReshapes(Node reshape, Rewriter& graph) {
+  const std::optional<Fan> fan = FindFan(reshape);
+  const Value whole = reshape.input(0).producer().input(0);
+  if (!fan || fan->axis != whole.rank() - 1) return NoMatch();
+
+  // Each piece's last axis must become [count, inner...], with the same inner sizes.
+  const Shape shape = reshape.output().shape();
+  const Shape outer = whole.shape();
+  if (std::ssize(shape) <= whole.rank() ||
+      !std::equal(outer.begin(), outer.end() - 1, shape.begin())) {
+    return NoMatch();
+  }
+  std::vector<int64_t> counts;
+  Values results;
+  int64_t total = 0;
+  for (const Node reader : fan->readers) {
+    Shape own = reader.output().shape();
+    if (own.size() != shape.size() || !own[fan->axis].is_constant()) return NoMatch();
+    total += counts.emplace_back(*own[fan->axis].constant());
+    own[fan->axis] = shape[fan->axis];
+    if (own != shape) return Decline("the pieces are reshaped differently");
+    results.push_back(reader.output());
+  }
+  std::vector<int64_t> target(fan->axis, 0);
+  target.push_back(total);
+  for (size_t axis = target.size(); axis < shape.size(); ++axis) {
+    target.push_back(shape[axis].constant().value_or(0));
+  }
+  if (std::find(target.begin() + fan->axis, target.end(), 0) != target.end()) return NoMatch();
+  return graph.Replace(results, SplitLike(graph.Reshape(whole, target), fan->axis, counts, graph));
+}
+
+Outcome HoistTransposes(Node transpose, Rewriter& graph) {
+  const std::optional<Fan> fan = FindFan(transpose);
+  const std::vector<int64_t> perm = transpose.attribute("perm").Ints();
+  if (!fan || perm.empty()) return NoMatch();
+  size_t alike = 0;
+  std::vector<int64_t> sizes;
+  for (const Node reader : fan->readers) {
+    const std::vector<int64_t> own = reader.attribute("perm").Ints();
+    if (own.size() != perm.size()) return NoMatch();
+    alike += own == perm ? 1 : 0;
+    sizes.push_back(*reader.input(0).dim(fan->axis).constant());
+  }
+  if (2 * alike <= fan->readers.size()) return NoMatch();
+
+  const auto place_of = [&](int64_t axis) { return std::ranges::find(perm, axis) - perm.begin(); };
+  const Value whole = graph.Transpose(transpose.input(0).producer().input(0), perm);
+  Values pieces = SplitLike(whole, place_of(fan->axis), sizes, graph);
+  Values results;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    std::vector<int64_t> rest = fan->readers[i].attribute("perm").Ints();
+    for (int64_t& axis : rest) axis = place_of(axis);
+    if (!std::ranges::is_sorted(rest)) pieces[i] = graph.Transpose(pieces[i], rest);
+    results.push_back(fan->readers[i].output());
+  }
+  return graph.Replace(results, pieces);
+}
+
+const Registered kPass(Pass{
+    .name = "hoist-above-split",
+    .doc = "Reshapes or transposes once before a Split, in place of each of its pieces.",
+    .targets = {"onnx"},
+    .stages = {"combine"},
+    .order = 445,
+    .rules = {{"Reshape", HoistReshapes}, {"Transpose", HoistTransposes}},
+});
+
+}  // namespace
+}  // namespace smelt::simplify
