@@ -242,7 +242,9 @@ FactScope::FactScope(Graph& graph) : dims_(graph.model().dims()) {
   while (scope->parent() != nullptr && scope->parent()->Is("Region", kSmeltDomain)) {
     scope = scope->parent()->graph();
   }
-  previous_ = dims_.DivertFacts(scope == &graph.model().graph() ? nullptr : &scope->facts);
+  previous_ = dims_.DivertFacts(&scope->facts);
+  // Whoever diverted facts around the main graph is building something that may not stay.
+  if (scope == &graph.model().graph()) dims_.DivertFacts(previous_);
 }
 
 FactScope::~FactScope() { dims_.DivertFacts(previous_); }
