@@ -9,6 +9,7 @@ namespace smelt::cli {
 Command OptimizeCommand();
 Command CompileCommand();
 Command DescribeCommand();
+Command ReloadCommand();
 
 }  // namespace smelt::cli
 

@@ -35,6 +35,11 @@ struct Flag {
   std::string group;        // a heading in the help
 };
 
+inline void AddGroup(std::vector<Flag>& flags, const std::string& group,
+                     std::vector<Flag> members) {
+  for (Flag& flag : members) flags.emplace_back(std::move(flag)).group = group;
+}
+
 struct Command {
   std::string name;
   std::string summary;

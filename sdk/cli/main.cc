@@ -1,0 +1,23 @@
+#include <csignal>
+
+#include "sdk/cli/commands.h"
+
+int main(int argc, char** argv) {
+  namespace cli = smelt::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // the write then fails, and what was written is removed
+  const smelt::Command program = {
+      .name = "smelt",
+      .summary = "Optimizes ONNX models, and compiles them to fast native code.",
+      .examples =
+          "  smelt optimize model.onnx -o smaller.onnx\n"
+          "  smelt compile model.onnx -o bundle",
+      .subcommands =
+          {
+              cli::OptimizeCommand(),
+              cli::CompileCommand(),
+              cli::DescribeCommand(),
+              cli::ReloadCommand(),
+          },
+  };
+  return smelt::RunProgram(program, argc, argv);
+}

@@ -1,0 +1,152 @@
+#include "sdk/cli/option_flags.h"
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/text_format.h"
+#include "sdk/support/file.h"
+
+namespace smelt::cli {
+namespace {
+
+struct FirstError final : google::protobuf::io::ErrorCollector {
+  void RecordError(int line, int column, std::string_view message) override {
+    if (text.empty()) text = absl::StrCat(line + 1, ":", column + 1, ": ", message);
+  }
+  std::string text;
+};
+
+// No pipeline's name has a '.' or a '/'.
+absl::Status SetPipeline(const std::string& name_or_file, v1::JobOptions& options) {
+  if (name_or_file.find_first_of("./") == std::string::npos) {
+    options.set_pipeline_name(name_or_file);
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(name_or_file));
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  if (parser.ParseFromString(text, options.mutable_pipeline())) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(name_or_file, ":", error.text));
+}
+
+absl::Status Malformed(std::string_view flag, std::string_view form, std::string_view given) {
+  return UsageError(absl::StrCat(flag, " takes ", form, ", not '", given, "'"));
+}
+
+// A name from a model may hold a '=' itself, and sizes never do.
+absl::StatusOr<std::pair<std::string, v1::Sizes>> ParseSizes(std::string_view flag,
+                                                             std::string_view form,
+                                                             std::string_view text) {
+  const size_t sign = text.rfind('=');
+  if (sign == 0 || sign == std::string_view::npos) return Malformed(flag, form, text);
+  v1::Sizes sizes;
+  const std::string_view list = text.substr(sign + 1);
+  if (!list.empty()) {
+    for (const std::string_view word : absl::StrSplit(list, ',')) {
+      int64_t size = 0;
+      if (!absl::SimpleAtoi(word, &size) || size < 0) return Malformed(flag, form, text);
+      sizes.add_sizes(size);
+    }
+  }
+  return std::pair{std::string(text.substr(0, sign)), sizes};
+}
+
+absl::Status SetAssignments(const OptionFlags& flags, v1::JobOptions& options) {
+  for (const std::string& text : flags.options) {
+    const size_t sign = text.find('=');
+    if (sign == 0 || sign == std::string::npos) return Malformed("--option", "KEY=VALUE", text);
+    (*options.mutable_options())[text.substr(0, sign)] = text.substr(sign + 1);
+  }
+  for (const std::string& text : flags.dims) {
+    ABSL_ASSIGN_OR_RETURN(const auto dim, ParseSizes("--dim", "NAME=N", text));
+    if (dim.second.sizes_size() != 1) return Malformed("--dim", "NAME=N", text);
+    (*options.mutable_dims())[dim.first] = dim.second.sizes(0);
+  }
+  for (const std::string& text : flags.shapes) {
+    ABSL_ASSIGN_OR_RETURN(const auto shape, ParseSizes("--shape", "INPUT=1,3,640,640", text));
+    (*options.mutable_shapes())[shape.first] = shape.second;
+  }
+  return absl::OkStatus();
+}
+
+void AddLists(const std::vector<std::string>& lists,
+              google::protobuf::RepeatedPtrField<std::string>* names) {
+  for (const std::string& list : lists) {
+    for (const std::string_view name : absl::StrSplit(list, ',')) names->Add(std::string(name));
+  }
+}
+
+// The parser has checked `text` against the flag's choices. Empty gives the unspecified value.
+template <typename Enum>
+Enum Choice(std::string_view text) {
+  const auto* value =
+      google::protobuf::GetEnumDescriptor<Enum>()->FindValueByName(absl::AsciiStrToUpper(text));
+  return static_cast<Enum>(value != nullptr ? value->number() : 0);
+}
+
+uint32_t Saturated(int64_t count) { return std::min<int64_t>(count, INT32_MAX); }
+
+}  // namespace
+
+void OptionFlags::AddTo(std::vector<Flag>& flags) {
+  AddGroup(flags, "Passes",
+           {{.names = "-O",
+             .value = &level,
+             .help = "0: only what is needed, 1: exact rewrites, 2 (the default): also those that "
+                     "change rounding, 3: also costlier searches",
+             .choices = {"0", "1", "2", "3"}},
+            {"--pipeline", "NAME|FILE", &pipeline, "A named pipeline, or a .txtpb file"},
+            {"--enable", "PASS", &enable, "Run this pass, stage.pass, stage, or all"},
+            {"--disable", "PASS", &disable, "Skip it"},
+            {.names = "--mode",
+             .value = &mode,
+             .help = "With train, initializers stay as named parameters",
+             .choices = {"infer", "train"}},
+            {"--option", "KEY=VALUE", &options, "Set pass.option or backend.option"}});
+  AddGroup(flags, "Model",
+           {{"--dim", "NAME=N", &dims, "Fix a symbolic dimension"},
+            {"--shape", "INPUT=1,3,640,640", &shapes, "Fix the shape of an input"},
+            {"--separate-dim", "NAME", &separate_dims, "Dimensions of this name differ in size"},
+            {"--outputs", "NAME,...", &outputs, "Keep only what these values need"},
+            {"--freeze-initializers", "", &freeze_initializers,
+             "Treat initializers that are also inputs as constants"}});
+  AddGroup(flags, "Checking",
+           {{"--verify", "", &verify, "Compare the result's outputs with the original's"},
+            {"--tolerance", "X", &tolerance, "Verify, and allow this relative L2 error"},
+            {"--seed", "N", &seed, "For the inputs that --verify makes"},
+            {"--dump-before", "PASS", &dump_before, "Save the graph before it, in --debug-dir"},
+            {"--dump-after", "PASS", &dump_after, "Save the graph after it"},
+            {"--stop-after", "N", &stop_after, "Run only the first N passes"}});
+}
+
+absl::StatusOr<v1::JobOptions> OptionFlags::ToOptions() const {
+  v1::JobOptions job;
+  ABSL_RETURN_IF_ERROR(SetAssignments(*this, job));
+  if (!pipeline.empty()) {
+    ABSL_RETURN_IF_ERROR(SetPipeline(pipeline, job));
+  }
+  job.set_level(Choice<v1::Level>("O" + level));
+  job.set_mode(Choice<v1::Mode>(mode));
+  job.set_precision(Choice<v1::Precision>(precision));
+  AddLists(enable, job.mutable_enable());
+  AddLists(disable, job.mutable_disable());
+  AddLists(outputs, job.mutable_outputs());
+  AddLists(dump_before, job.mutable_dump_before());
+  AddLists(dump_after, job.mutable_dump_after());
+  job.mutable_separate_dims()->Assign(separate_dims.begin(), separate_dims.end());
+  job.set_freeze_initializers(freeze_initializers);
+  if (verify || tolerance) job.mutable_verify()->set_seed(seed);
+  if (tolerance) job.mutable_verify()->set_tolerance(*tolerance);
+  if (stop_after) job.set_stop_after(Saturated(*stop_after));
+  if (opset) job.set_opset(Saturated(*opset));
+  job.set_fallback(fallback);
+  return job;
+}
+
+}  // namespace smelt::cli

@@ -1,0 +1,171 @@
+#include "sdk/cli/report.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "google/protobuf/json/json.h"
+
+namespace smelt::cli {
+namespace {
+
+constexpr size_t kShortTableRows = 8;
+
+// A protobuf map has no order.
+std::map<std::string, int64_t> Sorted(const google::protobuf::Map<std::string, int64_t>& map) {
+  return {map.begin(), map.end()};
+}
+
+std::string Verdict(const v1::VerificationReport& verification) {
+  double largest = 0;
+  for (const v1::VerificationRun& run : verification.runs()) {
+    for (const v1::OutputError& output : run.outputs()) {
+      largest = std::max(largest, output.relative_l2());
+    }
+  }
+  std::vector<std::string> parts;
+  if (!verification.runs().empty()) {
+    parts.push_back(absl::StrFormat("relative error at most %.1e in %d runs (%.0e allowed)",
+                                    largest, verification.runs_size(), verification.tolerance()));
+  }
+  if (!verification.not_verified().empty()) {
+    parts.push_back("not verified: " + verification.not_verified());
+  }
+  return absl::StrJoin(parts, "; ");
+}
+
+void AddBundleRows(const v1::BundleSummary& bundle, Table& table) {
+  table.rows.push_back({"target", bundle.target()});
+  for (const auto& [name, value] : Sorted(bundle.figures())) {
+    std::string text = absl::StrCat(value);
+    if (name.ends_with("bytes") && value >= 1000)
+      absl::StrAppend(&text, " (", FormatBytes(value), ")");
+    table.rows.push_back({absl::StrReplaceAll(name, {{"_", " "}}), text});
+  }
+  std::vector<std::string> files;
+  for (const auto& [name, bytes] : Sorted(bundle.file_bytes())) {
+    files.push_back(name + " " + FormatBytes(bytes));
+  }
+  table.rows.push_back({"files", absl::StrJoin(files, ", ")});
+}
+
+std::string Notes(const v1::PassReport& pass) {
+  if (pass.outcome() == v1::PassReport::SKIPPED) return "skipped: " + pass.skip_reason();
+  std::vector<std::string> notes;
+  for (const auto& [name, value] : Sorted(pass.counters())) {
+    notes.push_back(absl::StrCat(name, " ", value));
+  }
+  for (const auto& [reason, count] : Sorted(pass.declined())) {
+    notes.push_back(absl::StrCat("declined ", count, ": ", reason));
+  }
+  return absl::StrJoin(notes, "; ");
+}
+
+std::string QuietPasses(const v1::Report& report) {
+  int unchanged = 0;
+  int skipped = 0;
+  double seconds = 0;
+  for (const v1::PassReport& pass : report.passes()) {
+    skipped += pass.outcome() == v1::PassReport::SKIPPED;
+    if (pass.outcome() != v1::PassReport::NOT_CHANGED) continue;
+    ++unchanged;
+    seconds += pass.seconds();
+  }
+  if (unchanged + skipped == 0) return "";
+  return absl::StrFormat("  passes that changed nothing: %d (%s); skipped: %d; see --verbose\n",
+                         unchanged, FormatSeconds(seconds), skipped);
+}
+
+}  // namespace
+
+Table SummaryTable(const v1::Report& report) {
+  const v1::ModelSummary& before = report.before();
+  const v1::ModelSummary& after = report.after();
+  std::string nodes = absl::StrCat(before.nodes(), " -> ", after.nodes());
+  if (before.nodes() > 0 && after.nodes() != before.nodes()) {
+    absl::StrAppendFormat(&nodes, " (%+.0f%%)", 100.0 * after.nodes() / before.nodes() - 100);
+  }
+  Table table = {"ll"};
+  table.rows = {{"nodes", nodes},
+                {"parameters", FormatBytes(before.parameter_bytes()) + " -> " +
+                                   FormatBytes(after.parameter_bytes())}};
+  if (report.has_bundle()) AddBundleRows(report.bundle(), table);
+  if (report.has_verification()) table.rows.push_back({"verify", Verdict(report.verification())});
+  std::vector<std::string> steps;
+  for (const v1::StepReport& step : report.steps()) {
+    steps.push_back(step.name() + " " + FormatSeconds(step.seconds()));
+  }
+  table.rows.push_back({"time", absl::StrCat(FormatSeconds(report.seconds()), " (",
+                                             absl::StrJoin(steps, ", "), ")")});
+  return table;
+}
+
+Table PassTable(const v1::Report& report, bool all) {
+  Table table = {"lrrrl", {"pass", "time", "rewrites", "nodes"}};
+  for (const v1::PassReport& pass : report.passes()) {
+    if (!all && pass.outcome() != v1::PassReport::CHANGED) continue;
+    const bool ran = pass.outcome() != v1::PassReport::SKIPPED;
+    table.rows.push_back({pass.full_name(), ran ? FormatSeconds(pass.seconds()) : "",
+                          ran ? absl::StrCat(pass.rewrites()) : "",
+                          FormatChange(pass.node_change()), all ? Notes(pass) : ""});
+  }
+  return table;
+}
+
+Table OperatorTable(const v1::Report& report, bool all) {
+  struct Count {
+    std::string type;
+    int64_t before = 0;
+    int64_t after = 0;
+  };
+  std::map<std::string, Count> by_type;
+  for (const auto& [type, count] : report.before().nodes_by_type()) by_type[type].before = count;
+  for (const auto& [type, count] : report.after().nodes_by_type()) by_type[type].after = count;
+  std::vector<Count> counts;
+  for (const auto& [type, count] : by_type) {
+    if (all || count.before != count.after) counts.push_back({type, count.before, count.after});
+  }
+  std::ranges::stable_sort(counts, std::greater(),
+                           [](const Count& count) { return std::abs(count.after - count.before); });
+  if (!all && counts.size() > kShortTableRows + 1) {
+    Count others = {absl::StrCat(counts.size() - kShortTableRows, " others")};
+    for (; counts.size() > kShortTableRows; counts.pop_back()) {
+      others.before += counts.back().before;
+      others.after += counts.back().after;
+    }
+    counts.push_back(others);
+  }
+  Table table = {"lrrr", {"operator", "before", "after", "change"}};
+  for (const Count& count : counts) {
+    table.rows.push_back({count.type, absl::StrCat(count.before), absl::StrCat(count.after),
+                          FormatChange(count.after - count.before)});
+  }
+  return table;
+}
+
+std::string ReportText(const v1::Report& report, bool verbose) {
+  std::vector<std::string> sections = {
+      FormatTable(SummaryTable(report)),
+      FormatTable(PassTable(report, verbose)) + (verbose ? "" : QuietPasses(report)),
+      FormatTable(OperatorTable(report, verbose))};
+  std::erase(sections, "");
+  return absl::StrJoin(sections, "\n");
+}
+
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
+  google::protobuf::json::PrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_fields_with_no_presence = true;
+  options.preserve_proto_field_names = true;
+  options.unquote_int64_if_possible = true;
+  std::string json;
+  ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(message, &json, options));
+  return json;
+}
+
+}  // namespace smelt::cli

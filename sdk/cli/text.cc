@@ -1,0 +1,58 @@
+#include "sdk/cli/text.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "sdk/support/command_line.h"
+
+namespace smelt::cli {
+
+std::string FormatBytes(int64_t bytes) {
+  if (bytes < 1000) return absl::StrCat(bytes, " B");
+  constexpr std::array kUnits = {"kB", "MB", "GB", "TB"};
+  double value = bytes / 1e3;
+  size_t unit = 0;
+  for (; value >= 999.95 && unit + 1 < kUnits.size(); ++unit) value /= 1e3;
+  return absl::StrFormat("%.1f %s", value, kUnits[unit]);
+}
+
+std::string FormatSeconds(double seconds) {
+  return seconds < 1 ? absl::StrFormat("%.1f ms", seconds * 1e3)
+                     : absl::StrFormat("%.2f s", seconds);
+}
+
+std::string FormatChange(int64_t change) {
+  return change == 0 ? "" : absl::StrFormat("%+d", change);
+}
+
+std::string FormatTable(const Table& table) {
+  if (table.rows.empty()) return "";
+  std::vector<std::vector<std::string>> rows = table.rows;
+  if (!table.header.empty()) rows.insert(rows.begin(), table.header);
+  std::vector<size_t> widths(table.alignment.size());
+  for (std::vector<std::string>& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = absl::StrReplaceAll(Printable(row[i]), {{"\n", " "}});
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += "  " + (table.alignment[i] == 'r' ? padding + row[i] : row[i] + padding);
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+void Print(std::string_view text) { std::fputs(Printable(text).c_str(), stdout); }
+
+}  // namespace smelt::cli

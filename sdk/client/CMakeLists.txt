@@ -1,0 +1,3 @@
+smelt_library(smelt_client
+  PUBLIC smelt_service_proto smelt_support absl::time
+  PRIVATE smelt_grpc)

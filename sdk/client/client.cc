@@ -1,0 +1,181 @@
+#include "sdk/client/client.h"
+
+#include <fcntl.h>
+
+#include "absl/status/status_macros.h"
+#include "sdk/client/destination.h"
+#include "sdk/client/model_files.h"
+
+namespace smelt {
+namespace {
+
+// Sending this much costs less than asking whether the server has it.
+constexpr int64_t kInlineBytes = 64 << 10;
+// How often a job starts over because a blob was evicted or damaged.
+constexpr int kAttempts = 5;
+
+const char* HostArchitecture() {
+#if defined(__aarch64__)
+  return "aarch64";
+#else
+  if (__builtin_cpu_supports("x86-64-v4")) return "x86-64-v4";
+  return __builtin_cpu_supports("x86-64-v3") ? "x86-64-v3" : "x86-64-v2";
+#endif
+}
+
+class JobRun {
+ public:
+  JobRun(Connection& connection, const Job& job, JobOutcome& outcome)
+      : connection_(connection),
+        job_(job),
+        outcome_(outcome),
+        retry_(connection),
+        transfers_(connection, retry_, job.on_activity) {}
+
+  absl::Status Optimize() {
+    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(job_.model));
+    ABSL_ASSIGN_OR_RETURN(Destination destination, ModelDestination(job_.output, files));
+    v1::OptimizeRequest request;
+    request.set_output_name(destination.keystone);
+    return Run(request, files, destination);
+  }
+
+  absl::Status Compile(std::string_view target) {
+    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(job_.model));
+    ABSL_ASSIGN_OR_RETURN(Destination destination, BundleDestination(job_.output));
+    v1::CompileRequest request;
+    request.set_target(ResolveTarget(target));
+    return Run(request, files, destination);
+  }
+
+ private:
+  template <typename Request>
+  absl::Status Run(Request& request, const ModelFiles& files, Destination& destination) {
+    ABSL_ASSIGN_OR_RETURN(*request.mutable_model(), Offer(files));
+    *request.mutable_options() = job_.options;
+    request.set_no_cache(job_.no_cache);
+    for (int attempt = 1;; ++attempt) {
+      absl::Status status =
+          Attempt([&](const Connection::EventSink& sink) { return connection_.Run(request, sink); },
+                  destination);
+      if (attempt == kAttempts || !(absl::IsNotFound(status) || absl::IsDataLoss(status))) {
+        return status;
+      }
+    }
+  }
+
+  absl::StatusOr<v1::Model> Offer(const ModelFiles& files) {
+    v1::Model model;
+    model.set_format(files.is_text ? v1::Model::TEXT : v1::Model::BINARY);
+    ABSL_ASSIGN_OR_RETURN(const File file, File::Open(files.model, O_RDONLY));
+    if (file.Size() <= kInlineBytes) {
+      ABSL_RETURN_IF_ERROR(file.Read(file.Size(), *model.mutable_data()));
+    } else {
+      ABSL_ASSIGN_OR_RETURN(*model.mutable_blob(), transfers_.Offer(files.model));
+    }
+    for (const auto& [location, path] : files.external_data) {
+      ABSL_ASSIGN_OR_RETURN((*model.mutable_external_data())[location], transfers_.Offer(path));
+    }
+    return model;
+  }
+
+  absl::Status Attempt(const std::function<absl::Status(const Connection::EventSink&)>& call,
+                       Destination& destination) {
+    ABSL_RETURN_IF_ERROR(transfers_.UploadMissing());
+    v1::JobResult result;
+    absl::Status status = retry_([&] {
+      result.Clear();
+      return call([&](v1::JobEvent& event) {
+        outcome_.job_id = event.job_id();
+        if (event.has_result()) result.Swap(event.mutable_result());
+        if (event.has_progress()) job_.on_activity({.step = event.progress().step()});
+      });
+    });
+    outcome_.failure = result.failure();
+    outcome_.cached = result.cached();
+    // A status holds only the start of a long message.
+    if (!status.ok() && result.has_failure()) status = {status.code(), result.failure().message()};
+    status.Update(FetchDetails(result));
+    ABSL_RETURN_IF_ERROR(status);
+    if (result.files().empty()) return absl::InternalError("the server sent no result");
+    ABSL_RETURN_IF_ERROR(Fetch(result.files(), destination.staging));
+    return destination.staging.Commit(destination.keystone);
+  }
+
+  absl::Status FetchDetails(const v1::JobResult& result) {
+    outcome_.report = result.report();
+    if (result.has_report_blob()) {
+      ABSL_ASSIGN_OR_RETURN(const std::string bytes, transfers_.Read(result.report_blob()));
+      if (!outcome_.report.ParseFromString(bytes)) return absl::DataLossError("a bad report came");
+    }
+    outcome_.debug_files.clear();
+    if (!job_.debug_dir.empty() && !result.debug_files().empty()) {
+      ABSL_ASSIGN_OR_RETURN(Staging staging, Staging::Open(job_.debug_dir));
+      ABSL_RETURN_IF_ERROR(Fetch(result.debug_files(), staging));
+      ABSL_RETURN_IF_ERROR(staging.Commit());
+    }
+    for (const v1::ResultFile& file : result.debug_files()) {
+      outcome_.debug_files.push_back(file.name());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Fetch(const google::protobuf::RepeatedPtrField<v1::ResultFile>& files,
+                     Staging& staging) {
+    for (const v1::ResultFile& file : files) {
+      ABSL_ASSIGN_OR_RETURN(const std::string path, staging.PathFor(file.name()));
+      ABSL_RETURN_IF_ERROR(file.has_blob() ? transfers_.Download(file.blob(), path)
+                                           : WriteFile(path, file.data()));
+    }
+    return absl::OkStatus();
+  }
+
+  Connection& connection_;
+  const Job& job_;
+  JobOutcome& outcome_;
+  Retrier retry_;
+  Transfers transfers_;
+};
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Connect(ServerOptions options) {
+  ABSL_ASSIGN_OR_RETURN(auto connection, Connection::Open(std::move(options)));
+  return Client(std::move(connection));
+}
+
+JobOutcome Client::Optimize(const Job& job) {
+  JobOutcome outcome;
+  outcome.status = JobRun(*connection_, job, outcome).Optimize();
+  return outcome;
+}
+
+JobOutcome Client::Compile(const Job& job, std::string_view target) {
+  JobOutcome outcome;
+  outcome.status = JobRun(*connection_, job, outcome).Compile(target);
+  return outcome;
+}
+
+absl::StatusOr<v1::JobOptions> Client::Resolve(const v1::JobOptions& options,
+                                               std::string_view target) {
+  v1::ResolveRequest request;
+  *request.mutable_options() = options;
+  request.set_target(ResolveTarget(target));
+  Retrier retry(*connection_);
+  ABSL_ASSIGN_OR_RETURN(const auto response, retry([&] { return connection_->Resolve(request); }));
+  return response.options();
+}
+
+absl::StatusOr<v1::DescribeResponse> Client::Describe() {
+  return Retrier(*connection_)([this] { return connection_->Describe(); });
+}
+
+absl::StatusOr<v1::ReloadResponse> Client::Reload() {
+  return Retrier(*connection_)([this] { return connection_->Reload(); });
+}
+
+std::string ResolveTarget(std::string_view target) {
+  return target == "cpu" ? std::string("cpu:") + HostArchitecture() : std::string(target);
+}
+
+}  // namespace smelt

@@ -1,0 +1,215 @@
+#include "sdk/client/connection.h"
+
+#include <fcntl.h>
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/grpcpp.h>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "sdk/support/address.h"
+#include "sdk/support/process.h"
+#include "smelt/v1/blobs.grpc.pb.h"
+#include "smelt/v1/service.grpc.pb.h"
+
+namespace smelt {
+namespace {
+
+constexpr int kLargestMessage = 64 << 20;
+constexpr int kKeepaliveMilliseconds = 30000;
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
+    const ServerOptions& options) {
+  grpc::SslCredentialsOptions files;
+  bool tls = options.tls;
+  for (const auto& [path, pem] : {std::pair{&options.tls_ca, &files.pem_root_certs},
+                                  {&options.tls_cert, &files.pem_cert_chain},
+                                  {&options.tls_key, &files.pem_private_key}}) {
+    if (path->empty()) continue;
+    ABSL_ASSIGN_OR_RETURN(*pem, ReadFile(*path));
+    tls = true;
+  }
+  if (files.pem_cert_chain.empty() != files.pem_private_key.empty()) {
+    return absl::InvalidArgumentError("a client certificate and its key go together");
+  }
+  if (std::ranges::any_of(options.token, [](char c) { return c <= ' ' || c > '~'; })) {
+    return absl::InvalidArgumentError("a token is one word of printable ASCII");
+  }
+  if (tls) return grpc::SslCredentials(files);
+  if (!options.token.empty() && !options.allow_plaintext_token &&
+      !IsLocalAddress(options.address)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the token would travel to ", options.address,
+                     " unencrypted; use TLS, or allow a plaintext token"));
+  }
+  return grpc::InsecureChannelCredentials();
+}
+
+grpc::ChannelArguments Arguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestMessage);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
+  // Or a new channel would inherit the old one's connection, and its backoff.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // The Client retries whole steps, so gRPC need not hold on to what it has sent.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  return arguments;
+}
+
+class Call {
+ public:
+  explicit Call(const ServerOptions& options) : on_stop_(options.stop, [this] { Cancel(); }) {
+    if (!options.token.empty()) context_.AddMetadata("authorization", "Bearer " + options.token);
+  }
+  grpc::ClientContext* context() { return &context_; }
+  void Cancel() { context_.TryCancel(); }
+
+ private:
+  grpc::ClientContext context_;
+  std::stop_callback<std::function<void()>> on_stop_;
+};
+
+class GrpcConnection final : public Connection {
+ public:
+  explicit GrpcConnection(ServerOptions options) : options_(std::move(options)) {}
+  ~GrpcConnection() override {
+    if (daemon_ != nullptr) daemon_->Stop();
+  }
+
+  absl::Status Dial() {
+    ABSL_ASSIGN_OR_RETURN(credentials_, Credentials(options_));
+    Redial();
+    return absl::OkStatus();
+  }
+
+  // A socket pair needs no name, no port and no waiting, and no one else can connect to it.
+  absl::Status StartDaemon() {
+    std::vector<std::string> command = {
+        options_.daemon_program.empty() ? ProgramFolder() + "/smeltd" : options_.daemon_program,
+        "--private"};
+    for (const std::string& folder : options_.plugin_dirs) {
+      command.push_back("--plugin-dir=" + folder);
+    }
+    ABSL_ASSIGN_OR_RETURN(daemon_, ChildProcess::Start(std::move(command)));
+    options_.token.clear();
+    const int socket = fcntl(daemon_->socket().descriptor(), F_DUPFD_CLOEXEC, 0);
+    fcntl(socket, F_SETFL, O_NONBLOCK);
+    channel_ = grpc::CreateCustomInsecureChannelFromFd("private", socket, Arguments());
+    return absl::OkStatus();
+  }
+
+  const ServerOptions& options() const override { return options_; }
+  bool has_reached_server() const override { return has_reached_server_; }
+  void Redial() override {
+    if (is_private()) return;
+    channel_ = grpc::CreateCustomChannel(options_.address, credentials_, Arguments());
+  }
+
+  absl::StatusOr<v1::DescribeResponse> Describe() override {
+    return Unary(&v1::Optimizer::Stub::Describe, v1::DescribeRequest());
+  }
+  absl::StatusOr<v1::ResolveResponse> Resolve(const v1::ResolveRequest& request) override {
+    return Unary(&v1::Optimizer::Stub::Resolve, request);
+  }
+  absl::StatusOr<v1::ReloadResponse> Reload() override {
+    return Unary(&v1::Admin::Stub::Reload, v1::ReloadRequest());
+  }
+  absl::StatusOr<v1::FindMissingResponse> FindMissing(
+      const v1::FindMissingRequest& request) override {
+    return Unary(&v1::Blobs::Stub::FindMissing, request);
+  }
+
+  absl::Status Upload(const UploadSource& source) override {
+    Call call(options_);
+    v1::UploadResponse response;
+    const auto writer = v1::Blobs::Stub(channel_).Upload(call.context(), &response);
+    bool open = true;
+    absl::Status sent = source([&](const v1::UploadRequest& message) {
+      open = writer->Write(message);
+      return open ? absl::OkStatus() : absl::CancelledError();
+    });
+    if (!sent.ok() && open) {
+      call.Cancel();
+      writer->Finish();
+      return sent;
+    }
+    writer->WritesDone();
+    return Convert(writer->Finish());
+  }
+
+  absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) override {
+    return Stream(&v1::Blobs::Stub::Download, request,
+                  [&](v1::DownloadResponse& message) { return sink(message.data()); });
+  }
+  absl::Status Run(const v1::OptimizeRequest& request, const EventSink& sink) override {
+    return Stream(&v1::Optimizer::Stub::Optimize, request, Unfailing(sink));
+  }
+  absl::Status Run(const v1::CompileRequest& request, const EventSink& sink) override {
+    return Stream(&v1::Optimizer::Stub::Compile, request, Unfailing(sink));
+  }
+
+ private:
+  static std::function<absl::Status(v1::JobEvent&)> Unfailing(const EventSink& sink) {
+    return [&sink](v1::JobEvent& event) {
+      sink(event);
+      return absl::OkStatus();
+    };
+  }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                              Response*),
+                                 const Request& request) {
+    Call call(options_);
+    Stub stub(channel_);
+    Response response;
+    ABSL_RETURN_IF_ERROR(Convert((stub.*method)(call.context(), request, &response)));
+    return response;
+  }
+
+  template <typename Stub, typename Request, typename Response, typename Sink>
+  absl::Status Stream(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
+                          grpc::ClientContext*, const Request&),
+                      const Request& request, const Sink& sink) {
+    Call call(options_);
+    Stub stub(channel_);
+    const auto reader = (stub.*method)(call.context(), request);
+    absl::Status taken;
+    for (Response message; reader->Read(&message);) {
+      has_reached_server_ = true;
+      if (taken.ok()) taken = sink(message);
+      if (!taken.ok()) call.Cancel();
+    }
+    taken.Update(Convert(reader->Finish()));
+    return taken;
+  }
+
+  absl::Status Convert(const grpc::Status& status) {
+    const auto code = static_cast<absl::StatusCode>(status.error_code());
+    if (options_.stop.stop_requested()) return absl::CancelledError("cancelled");
+    // A server that shuts down cancels the calls that are left.
+    if (code != absl::StatusCode::kUnavailable && code != absl::StatusCode::kCancelled) {
+      has_reached_server_ = true;
+      return {code, status.error_message()};
+    }
+    if (is_private()) return absl::InternalError("the private daemon stopped");
+    has_reached_server_ |= channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+    return absl::UnavailableError(absl::StrCat("the server at ", options_.address,
+                                               " is unavailable: ", status.error_message()));
+  }
+
+  ServerOptions options_;
+  std::unique_ptr<ChildProcess> daemon_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  std::shared_ptr<grpc::Channel> channel_;
+  bool has_reached_server_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(ServerOptions options) {
+  auto connection = std::make_unique<GrpcConnection>(std::move(options));
+  ABSL_RETURN_IF_ERROR(connection->is_private() ? connection->StartDaemon() : connection->Dial());
+  return connection;
+}
+
+}  // namespace smelt

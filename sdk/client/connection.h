@@ -1,0 +1,72 @@
+// The service's calls, one attempt each. Only this hides gRPC; Client adds what users need.
+#ifndef SDK_CLIENT_CONNECTION_H_
+#define SDK_CLIENT_CONNECTION_H_
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "sdk/support/sha256.h"
+#include "smelt/v1/service.pb.h"
+
+namespace smelt {
+
+struct ServerOptions {
+  // "HOST:PORT" or "unix:PATH". If empty, a private daemon runs for as long as the connection.
+  std::string address;
+
+  std::string token;
+  bool tls = false;  // implied by any of the files
+  std::string tls_ca;
+  std::string tls_cert;
+  std::string tls_key;
+  // Lets the token leave this machine without TLS, as behind a service mesh.
+  bool allow_plaintext_token = false;
+  // How long, in all, to wait for a server that went away.
+  absl::Duration patience = absl::Seconds(60);
+
+  // Of a private daemon. The program is smeltd beside the running one by default.
+  std::string daemon_program;
+  std::vector<std::string> plugin_dirs;
+
+  // Cancels the calls, also on the server.
+  std::stop_token stop;
+};
+
+class Connection {
+ public:
+  using EventSink = std::function<void(v1::JobEvent&)>;
+  // Calls its argument with each message of an upload, and stops at the first error.
+  using UploadSource =
+      std::function<absl::Status(const std::function<absl::Status(const v1::UploadRequest&)>&)>;
+
+  // Waits for no answer.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(ServerOptions options);
+  virtual ~Connection() = default;
+
+  virtual const ServerOptions& options() const = 0;
+  bool is_private() const { return options().address.empty(); }
+
+  // Whether any call has got as far as a server.
+  virtual bool has_reached_server() const = 0;
+  // The next call dials afresh, and so may reach another replica.
+  virtual void Redial() = 0;
+
+  virtual absl::StatusOr<v1::DescribeResponse> Describe() = 0;
+  virtual absl::StatusOr<v1::ResolveResponse> Resolve(const v1::ResolveRequest& request) = 0;
+  virtual absl::StatusOr<v1::ReloadResponse> Reload() = 0;
+  virtual absl::StatusOr<v1::FindMissingResponse> FindMissing(
+      const v1::FindMissingRequest& request) = 0;
+  virtual absl::Status Upload(const UploadSource& source) = 0;
+  virtual absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) = 0;
+  virtual absl::Status Run(const v1::OptimizeRequest& request, const EventSink& sink) = 0;
+  virtual absl::Status Run(const v1::CompileRequest& request, const EventSink& sink) = 0;
+};
+
+}  // namespace smelt
+
+#endif  // SDK_CLIENT_CONNECTION_H_

@@ -1,0 +1,41 @@
+// What Optimize and Compile have in common, checked and in one canonical form.
+#ifndef SERVER_SERVICE_JOB_REQUEST_H_
+#define SERVER_SERVICE_JOB_REQUEST_H_
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "server/service/config.h"
+#include "server/store/store.h"
+#include "smelt/v1/service.pb.h"
+
+namespace smelt::server {
+
+struct JobRequest {
+  BlobId model;
+  std::optional<std::string> model_data;  // if it came in the request
+  bool model_is_text = false;
+  std::map<std::string, BlobId> external_data;
+  std::string target;
+  v1::JobOptions options;
+  std::string output_name;
+  bool no_cache = false;
+};
+
+inline BlobId IdOf(const v1::Blob& blob) { return {blob.sha256(), blob.size()}; }
+
+// These leave the options unresolved.
+absl::StatusOr<JobRequest> ToJobRequest(const v1::OptimizeRequest& request, const Config& config);
+absl::StatusOr<JobRequest> ToJobRequest(const v1::CompileRequest& request, const Config& config);
+
+absl::Status CheckModelBytes(int64_t bytes, const Config& config);
+
+// A digest of all that decides the result. `fingerprint` stands for the code that will run.
+std::string CacheKey(const JobRequest& resolved, std::string_view fingerprint);
+
+}  // namespace smelt::server
+
+#endif  // SERVER_SERVICE_JOB_REQUEST_H_

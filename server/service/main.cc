@@ -1,0 +1,95 @@
+// smeltd: starts the daemon, and answers signals until it is time to stop.
+
+#include <csignal>
+#include <string_view>
+
+#include "absl/status/status_macros.h"
+#include "absl/time/clock.h"
+#include "sdk/support/address.h"
+#include "sdk/support/command_line.h"
+#include "sdk/support/process.h"
+#include "server/service/daemon.h"
+#include "server/service/log.h"
+#include "server/service/rpc_server.h"
+
+namespace smelt::server {
+namespace {
+
+absl::Status ServeParent(const Config& config) {
+  ABSL_ASSIGN_OR_RETURN(const File parent, TakeParentSocket());
+  ABSL_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(config));
+  ABSL_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, &parent));
+  WaitForHangUp(parent, -1);
+  return absl::OkStatus();
+}
+
+// A second signal to stop cuts it short.
+void Drain(RpcServer& server, const sigset_t& signals, absl::Duration longest) {
+  const absl::Time deadline = absl::Now() + longest;
+  const timespec period = absl::ToTimespec(absl::Milliseconds(20));
+  while (!server.Drained() && absl::Now() < deadline) {
+    const int signal = sigtimedwait(&signals, nullptr, &period);
+    if (signal == SIGTERM || signal == SIGINT) return;
+  }
+}
+
+absl::Status ServeNetwork(const Config& config) {
+  // Before any thread starts, so that all inherit the mask and only this one takes the signals.
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  StartLog();
+  ABSL_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(config));
+  ABSL_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon));
+  std::unique_ptr<MetricsServer> metrics;
+  if (!config.metrics_listen.empty()) {
+    ABSL_ASSIGN_OR_RETURN(metrics, MetricsServer::Start(config.metrics_listen, daemon->metrics()));
+  }
+  if (!config.token_file.empty() && config.tls_cert.empty() && !IsLocalAddress(config.listen)) {
+    Log(Severity::kWarning, "tokens_travel_without_tls");
+  }
+  Log(Severity::kInfo, "listening",
+      {{"address", server->address()},
+       {"metrics_address", metrics ? metrics->address() : ""},
+       {"workers", daemon->config().workers},
+       {"version", SmeltVersion()}});
+
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
+    daemon->Reload().IgnoreError();  // it is logged
+  }
+  server->StartDraining();
+  if (metrics) metrics->StopBeingReady().IgnoreError();  // a closed port is not ready either
+  Log(Severity::kInfo, "draining");
+  Drain(*server, signals, absl::Seconds(config.drain_seconds));
+  Log(Severity::kInfo, "stopping");
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  // Writes then fail with an error that can be reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  // How Smelt's client starts a daemon of its own.
+  const bool is_private = argc > 1 && argv[1] == std::string_view("--private");
+  Config config = is_private ? PrivateConfig() : Config();
+  const Command program = {
+      .name = "smeltd",
+      .summary = "Serves Smelt's optimizer and compiler over gRPC.",
+      .examples =
+          "  smeltd --metrics-listen 127.0.0.1:7434\n"
+          "  smeltd --listen 0.0.0.0:7433 --token-file tokens --store s3://models/smelt",
+      .flags = ConfigFlags(config),
+      .config_environment = is_private ? "" : "SMELTD_CONFIG",
+      .run = [&config] { return config.is_private ? ServeParent(config) : ServeNetwork(config); },
+  };
+  const int skipped = is_private ? 1 : 0;
+  return RunProgram(program, argc - skipped, argv + skipped);
+}
+
+}  // namespace
+}  // namespace smelt::server
+
+int main(int argc, char** argv) { return smelt::server::Main(argc, argv); }

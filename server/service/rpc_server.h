@@ -1,0 +1,33 @@
+// The daemon's gRPC front: its services, with health and reflection.
+#ifndef SERVER_SERVICE_RPC_SERVER_H_
+#define SERVER_SERVICE_RPC_SERVER_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "sdk/support/file.h"
+
+namespace smelt::server {
+
+class Daemon;
+
+class RpcServer {
+ public:
+  // Listens as the daemon's configuration says, or with `connection`, serves only that socket.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Daemon& daemon,
+                                                          const File* connection = nullptr);
+  // Cancels the calls that are left.
+  virtual ~RpcServer() = default;
+
+  // With the port that was chosen, if it was given as 0.
+  virtual const std::string& address() const = 0;
+
+  // Turns health to NOT_SERVING, and refuses all new calls but downloads.
+  virtual void StartDraining() = 0;
+  virtual bool Drained() const = 0;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_SERVICE_RPC_SERVER_H_

@@ -1,0 +1,54 @@
+// One generation of workers, all with the same plugins. A reload makes a new pool; jobs hold the
+// one that accepted them, which ends with the last of them.
+#ifndef SERVER_SERVICE_WORKER_POOL_H_
+#define SERVER_SERVICE_WORKER_POOL_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/service/config.h"
+#include "server/service/plugin_folders.h"
+#include "server/service/worker_process.h"
+
+namespace smelt::server {
+
+struct Metrics;
+
+class WorkerPool {
+ public:
+  // Fails if a plugin or a named pipeline is bad. `space` takes the copies of the plugins.
+  static absl::StatusOr<std::shared_ptr<WorkerPool>> Start(const Config& config,
+                                                           TemporaryPath space, Metrics& metrics);
+
+  const v1::Catalog& catalog() const { return catalog_; }
+  // Changes with the worker's program and with any plugin.
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // Runs the job on a worker of its own; the caller bounds how many run at once. An error is that
+  // of WorkerProcess, and the worker is then replaced.
+  absl::StatusOr<worker::Done> Run(const worker::Job& job, const Interrupt& interrupt,
+                                   const std::function<void(const v1::Progress&)>& on_progress);
+
+ private:
+  WorkerPool(const Config& config, PluginFolders plugins, Metrics& metrics);
+  absl::Status ReadCatalog(const Config& config);
+  absl::Status AddWorker();
+  absl::StatusOr<std::unique_ptr<WorkerProcess>> TakeWorker();
+  absl::Status CheckSameCode(WorkerProcess& worker, const Interrupt& interrupt) const;
+  void CountRestart(absl::StatusCode cause);
+
+  const PluginFolders plugins_;
+  Metrics& metrics_;
+  worker::Setup setup_;
+  v1::Catalog catalog_;
+  std::string fingerprint_;
+  absl::Mutex mutex_;
+  std::vector<std::unique_ptr<WorkerProcess>> idle_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_SERVICE_WORKER_POOL_H_

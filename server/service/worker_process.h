@@ -1,0 +1,45 @@
+// The daemon's side of one smelt-worker.
+#ifndef SERVER_SERVICE_WORKER_PROCESS_H_
+#define SERVER_SERVICE_WORKER_PROCESS_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "sdk/support/process.h"
+#include "server/worker/channel.h"
+#include "worker.pb.h"
+
+namespace smelt::server {
+
+// Asked often while a worker is busy. An error ends the wait, and is returned from it.
+using Interrupt = std::function<absl::Status()>;
+
+// After any error the worker is of no more use. If it died, the message completes "The worker ..."
+// and the code says how: ResourceExhausted for memory, Aborted if something outside killed it, and
+// Internal for a crash.
+class WorkerProcess {
+ public:
+  // Returns while the plugins are still loading.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const worker::Setup& setup);
+
+  absl::StatusOr<const worker::Ready*> AwaitReady(const Interrupt& interrupt);
+  absl::StatusOr<worker::Done> Run(const worker::Job& job, const Interrupt& interrupt,
+                                   const std::function<void(const v1::Progress&)>& on_progress);
+
+  bool HasDied() const { return WaitForHangUp(process_->socket(), 0); }
+
+ private:
+  explicit WorkerProcess(std::unique_ptr<ChildProcess> process)
+      : process_(std::move(process)), channel_(process_->socket()) {}
+  absl::Status Receive(google::protobuf::MessageLite& message, const Interrupt& interrupt);
+
+  std::unique_ptr<ChildProcess> process_;
+  Channel channel_;
+  std::optional<worker::Ready> ready_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_SERVICE_WORKER_PROCESS_H_

@@ -1,0 +1,107 @@
+// Blobs and cached results, in a folder that several processes may share, and optionally in a
+// bucket that several machines share. See layout.h.
+#ifndef SERVER_STORE_STORE_H_
+#define SERVER_STORE_STORE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "sdk/support/file.h"
+#include "sdk/support/sha256.h"
+#include "server/store/bucket.h"
+#include "server/store/ledger.h"
+
+namespace smelt::server {
+
+struct BlobId {
+  std::string sha256;
+  int64_t size = 0;
+};
+
+// Takes the bytes of an upload.
+class BlobWriter {
+ public:
+  absl::Status Append(std::string_view data);
+  absl::Status AppendFile(const std::string& path);
+
+ private:
+  friend class Store;
+  BlobWriter(const File& file, int64_t room) : file_(file), room_(room) {}
+  absl::Status Write(std::string_view data);
+
+  const File& file_;
+  int64_t room_;
+  Sha256 hash_;
+};
+
+// A file gets its name only once it is whole and hashed, so a crash or a full disk leaves no bad
+// one. Nothing waits for the disk: instead, a file that was last used before the machine started,
+// and so may have seen a power cut, is hashed again.
+//
+// With a bucket, the bucket is the truth and the folder a cache: nothing succeeds before it is in
+// the bucket, and whatever comes from there is hashed.
+//
+// Each identity has its own blobs and results. What it lacks is NotFound, and every use of a file
+// renews its lease. All methods may be called from several threads.
+class Store {
+ public:
+  // `bucket` may be null.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& folder,
+                                                     const StoreLimits& limits,
+                                                     std::unique_ptr<Bucket> bucket);
+
+  absl::Status Find(std::string_view identity, const BlobId& blob);
+  // Where Upload can go on from.
+  int64_t UploadOffset(std::string_view identity, const BlobId& blob) const;
+  // `source` writes the bytes from `offset` on. If it fails, they are kept for the next attempt.
+  absl::Status Upload(std::string_view identity, const BlobId& blob, int64_t offset,
+                      const std::function<absl::Status(BlobWriter&)>& source);
+  // Makes a blob of a file in the scratch folder, without copying it.
+  absl::StatusOr<BlobId> Adopt(std::string_view identity, const std::string& path);
+  // Hashes as it reads. A damaged blob is dropped, and the read ends with NotFound.
+  absl::Status Read(std::string_view identity, const BlobId& blob, const ChunkSink& sink);
+  // Gives the blob a second name in the scratch folder, which no eviction takes away.
+  absl::Status Pin(std::string_view identity, const BlobId& blob, const std::string& path);
+
+  absl::StatusOr<std::string> GetResult(std::string_view identity, std::string_view key);
+  absl::Status PutResult(std::string_view identity, std::string_view key, std::string_view result);
+
+  // An unused name in this process's scratch folder.
+  TemporaryPath Scratch() const { return TemporaryPath(scratch_.path() + "/"); }
+
+  Ledger& ledger() { return ledger_; }
+
+ private:
+  struct Place;
+
+  Store(const std::string& root, const StoreLimits& limits, std::unique_ptr<Bucket> bucket);
+  absl::Status Prepare();
+
+  Place PlaceOf(std::string_view identity, std::string_view shelf, std::string_view name) const;
+  absl::StatusOr<Place> BlobPlace(std::string_view identity, const BlobId& blob) const;
+  absl::Status FindLocal(const Place& place, const BlobId& blob) const;
+  // Finds the blob in the folder, or fetches it there.
+  absl::StatusOr<Place> MakeLocal(std::string_view identity, const BlobId& blob);
+  absl::Status Receive(const Place& place, const BlobId& blob, int64_t offset, const File& file,
+                       const std::function<absl::Status(BlobWriter&)>& source);
+  // Gives a whole file its name, and returns whether that is new to the folder.
+  absl::StatusOr<bool> Publish(const std::string& path, const Place& place, bool to_bucket);
+  // Publishes within the owner's quota.
+  absl::Status Shelve(const std::string& path, int64_t size, const Place& place, bool to_bucket);
+
+  const std::string root_;
+  const std::unique_ptr<Bucket> bucket_;
+  Ledger ledger_;
+  File scratch_lock_;
+  const TemporaryPath scratch_;
+  absl::Time trusted_since_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_STORE_STORE_H_
