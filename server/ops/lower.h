@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<Value*>> ExpandNode(const OpRegistry& ops, Node& node
                                                const LoweringOptions& options = {});
 
 // A tensor of integers or bools with these elements, for use before `before`: a constant if they
-// all are, and else the output of a new smelt.Dims.
+// all are, and else the output of a new smelt.Dims. Null if that would exceed kMaxContents.
 Value* MaterializeDims(Node& before, ElementType element, std::span<const int64_t> shape,
                        std::span<const Dim> elements);
 

@@ -1,0 +1,77 @@
+// What inference, lowering and evaluation share. Private to server/ops.
+#ifndef SERVER_OPS_ENGINE_H_
+#define SERVER_OPS_ENGINE_H_
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "server/graph/model.h"
+#include "server/ops/language/operator.h"
+#include "server/ops/lower.h"
+
+namespace smelt::server::ops {
+
+// Takes nodes down to primitives. All three jobs do that, and differ in what they fold meanwhile.
+class Lowering {
+ public:
+  enum class Goal {
+    kTypes,    // folds only what is small enough to be a shape
+    kCompile,  // folds what does not grow much, lazily
+    kRecipes,  // folds everything, lazily
+    kValues,   // folds everything now, random draws too
+  };
+
+  Lowering(const OpRegistry& ops, Goal goal, const LoweringOptions* options = nullptr)
+      : ops_(ops), goal_(goal), options_(options) {}
+
+  // A node that cannot be lowered stays, and is added to the problems.
+  void Lower(Graph& graph);
+  void Lower(Node& node, bool may_keep = true);
+
+  // By node id.
+  const std::map<int64_t, absl::Status>& problems() const { return problems_; }
+
+ private:
+  void Rewrite(Node& node, bool may_keep);
+  void RewriteRegistered(Node& node, const OpDefinition& definition, bool may_keep);
+  void Inline(Node& node, Graph& body, bool takes_arguments);
+  void ReplaceAndLower(Node& node, const Node* last_old, const std::vector<Value*>& results);
+  std::vector<Value*> Resolve(Node& node, bool may_keep);
+  std::vector<Value*> Settle(const Operator& op, Call& call);
+  bool Keeps(Node& node);
+  bool ShouldFold(const Operator& op, const Node& node) const;
+
+  const OpRegistry& ops_;
+  const Goal goal_;
+  const LoweringOptions* options_;
+  std::map<int64_t, absl::Status> problems_;
+  int depth_ = 0;
+};
+
+// Adds a node like `source` to the main graph of `scratch`. `source` has no bodies.
+Node* CopyNode(const Node& source, std::vector<Value*> inputs, Model& scratch);
+// The same, with its outputs as the graph's, and then lowers that graph. Throws the first problem.
+void LowerCopy(const OpRegistry& ops, Lowering::Goal goal, const Node& source,
+               std::vector<Value*> inputs, Model& scratch);
+
+// InferNode, in the caller's FactScope.
+void Infer(const OpRegistry& ops, Node& node);
+// The shape rule and the contents of a node that IsFinal.
+void ApplyRule(const Operator& op, Call& call);
+// For a node that no rule covers.
+void GuessTypes(const OpRegistry& ops, Node& node);
+// Simplifies every dimension under all the facts learned.
+void SimplifyDims(Model& model);
+
+// The outputs of an inferred primitive whose inputs are known.
+std::vector<Tensor> RunKernel(const Operator& op, const Node& node, bool may_defer);
+// The outputs of any node whose operands are known.
+std::vector<Tensor> RunNode(const OpRegistry& ops, const Node& node, Lowering::Goal goal);
+
+// `status`, as an error of that node.
+absl::Status Blame(const Node& node, const absl::Status& status);
+
+}  // namespace smelt::server::ops
+
+#endif  // SERVER_OPS_ENGINE_H_

@@ -1,0 +1,76 @@
+// Activation functions.
+#include <numbers>
+
+#include "server/ops/families/families.h"
+
+namespace smelt::server::ops {
+namespace {
+
+Expr Elu(Expr x, Expr exponent, double alpha) {
+  return Where(x < 0, Scaled(Apply("smelt.Expm1", exponent), alpha), x);
+}
+
+Expr HardSigmoid(Expr x, double alpha, double beta) { return Clamp(x * alpha + beta, 0, 1); }
+
+// log(1 + exp(x)), which as written overflows for large x and rounds to 0 for negative x.
+Expr Softplus(Expr x) { return Max(x, 0) + Apply("smelt.Log1p", Exp(-Abs(x))); }
+
+Exprs ExpandGelu(Call& c) {
+  const Expr x = c[0];
+  if (c.String("approximate", "none") == "tanh") {
+    constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return x * 0.5 * (1 + Tanh(x * (kScale + x * x * (kScale * 0.044715))));
+  }
+  return x * 0.5 * (1 + Apply("Erf", x * (std::numbers::sqrt2 / 2)));
+}
+
+Exprs ExpandShrink(Call& c) {
+  const Expr x = IsFloat(c[0].element()) ? c[0] : Cast(c[0], kFloat64);
+  const double bias = c.Float("bias", 0), lambda = c.Float("lambd", 0.5F);
+  return Where(x < -lambda, x + bias, Where(x > lambda, x - bias, 0));
+}
+
+Operator Activation(std::string_view name, Exprs (*expand)(Call&)) {
+  return {
+      .name = name, .op_class = kElementwise, .expand = expand, .infer = LikeInput, .widen = true};
+}
+
+}  // namespace
+
+Family ActivationFamily() {
+  return {
+      {"Relu", kElementwise, [](Call& c) -> Exprs { return Max(c[0], 0); }, LikeInput},
+      {"PRelu", kElementwise, [](Call& c) -> Exprs { return Where(c[0] < 0, c[0] * c[1], c[0]); }},
+      Activation("Celu",
+                 [](Call& c) -> Exprs {
+                   return Elu(c[0], c[0] / c.Float("alpha", 1), c.Float("alpha", 1));
+                 }),
+      Activation("Elu", [](Call& c) -> Exprs { return Elu(c[0], c[0], c.Float("alpha", 1)); }),
+      Activation("Gelu", ExpandGelu),
+      Activation("HardSigmoid",
+                 [](Call& c) -> Exprs {
+                   return HardSigmoid(c[0], c.Float("alpha", 0.2F), c.Float("beta", 0.5F));
+                 }),
+      Activation("HardSwish",
+                 [](Call& c) -> Exprs { return c[0] * HardSigmoid(c[0], 1.0 / 6, 0.5); }),
+      Activation(
+          "LeakyRelu",
+          [](Call& c) -> Exprs { return Where(c[0] < 0, c[0] * c.Float("alpha", 0.01F), c[0]); }),
+      Activation("Mish", [](Call& c) -> Exprs { return c[0] * Tanh(Softplus(c[0])); }),
+      Activation("Selu",
+                 [](Call& c) -> Exprs {
+                   return Elu(c[0], c[0], c.Float("alpha", 1.67326319F)) *
+                          c.Float("gamma", 1.05070102F);
+                 }),
+      Activation("Shrink", ExpandShrink),
+      Activation("Sigmoid", [](Call& c) -> Exprs { return 1 / (1 + Exp(-c[0])); }),
+      Activation("Softplus", [](Call& c) -> Exprs { return Softplus(c[0]); }),
+      Activation("Softsign", [](Call& c) -> Exprs { return c[0] / (1 + Abs(c[0])); }),
+      Activation("Swish",
+                 [](Call& c) -> Exprs { return c[0] / (1 + Exp(c[0] * -c.Float("alpha", 1))); }),
+      Activation("ThresholdedRelu",
+                 [](Call& c) -> Exprs { return Where(c[0] > c.Float("alpha", 1), c[0], 0); }),
+  };
+}
+
+}  // namespace smelt::server::ops

@@ -1,0 +1,198 @@
+// Convolutions, and their transposes.
+#include <algorithm>
+
+#include "server/ops/families/families.h"
+#include "server/ops/families/window.h"
+#include "server/ops/language/arrays.h"
+
+namespace smelt::server::ops {
+namespace {
+
+Window WindowOf(Call& c, Expr weights) {
+  Check(weights.rank() > 2, "the weights have no spatial axis");
+  Ints kernel;
+  for (int64_t axis = 2; axis < weights.rank(); ++axis) kernel.push_back(weights.StaticDim(axis));
+  return {c, std::move(kernel)};
+}
+
+int64_t Groups(const Call& c) { return c.attributes().Has("group") ? c.Positive("group") : 1; }
+
+// Pads that are symbolic or negative go into a Pad of their own.
+Expr Convolve(Call& c, Expr x, Expr weights, const Window& window) {
+  Ints pads = ToConstants(Join(window.before, window.after)).value_or(Ints{-1});
+  if (*std::min_element(pads.begin(), pads.end()) < 0) {
+    x = Pad(x, window.before, window.after);
+    pads.assign(2 * window.rank(), 0);
+  }
+  Attributes attributes = window.ToAttributes();
+  attributes.Set("pads", pads);
+  attributes.Set("group", Groups(c));
+  return c.Op("Conv", {x, weights}, std::move(attributes));
+}
+
+bool ConvInForm(Call& c) {
+  const Attributes& a = c.attributes();
+  return c.node().inputs().size() == 2 && !a.Has("auto_pad") && a.Has("group") &&
+         !a.Ints("pads").empty() && !a.Ints("strides").empty() && !a.Ints("dilations").empty();
+}
+
+void ConvRule(Call& c) {
+  const Expr x = c[0], weights = c[1];
+  Check(x.element() == weights.element(), "the weights are of another type than the data");
+  const Shape counts = WindowOf(c, weights).Counts(c, x);
+  c.RequireEqual(x.dim(1), weights.dim(1) * Groups(c),
+                 "the channels of the data and of the weights");
+  c.RequireEqual(Mod(weights.dim(0), Groups(c)), 0, "the filters left over from the groups and 0");
+  c.Yield(x.element(), Join({x.dim(0), weights.dim(0)}, counts));
+}
+
+// Lays the windows out as the columns of a matrix, for each image and group.
+std::vector<Tensor> ConvKernel(const KernelCall& k) {
+  const Tensor &x = k.inputs[0], &weights = k.inputs[1];
+  const int64_t rank = x.rank(), spatial = rank - 2, groups = k.attributes.Int("group", 1);
+  Ints pads = k.attributes.Ints("pads");
+  pads.insert(pads.begin() + spatial, 2, 0);
+  pads.insert(pads.begin(), 2, 0);
+  const Tensor padded = Padded(x, pads, Tensor::FromInts(x.type(), {}, Ints{0}));
+
+  Ints shape = k.shape, perm = {0, 1};
+  shape[1] = x.shape()[1];
+  shape.insert(shape.end(), weights.shape().begin() + 2, weights.shape().end());
+  for (int64_t i = 0; i < 2 * spatial; ++i) perm.push_back(2 + (i + spatial) % (2 * spatial));
+  const Tensor columns = Transposed(
+      Windowed(padded, shape, k.attributes.Ints("strides"), k.attributes.Ints("dilations")), perm);
+
+  const int64_t filters = k.shape[1] / groups, depth = Extent(weights.shape(), 1, rank),
+                places = Extent(k.shape, 2, rank);
+  return {MatrixProduct(weights.Reshaped({groups, filters, depth}),
+                        columns.Reshaped({k.shape[0], groups, depth, places}),
+                        {k.shape[0], groups, filters, places})
+              .Reshaped(k.shape)};
+}
+
+Exprs ExpandConv(Call& c) {
+  Window window = WindowOf(c, c[1]);
+  window.FitTo(c, c[0]);
+  return Plus(Convolve(c, c[0], c[1], window), Along(c.Optional(2), 1, c[0].rank()));
+}
+
+// [C, M/groups, K...] as [M, C/groups, K...], with the kernel reversed.
+Expr TransposedWeights(Expr weights, int64_t groups) {
+  const Shape kernel = Part(weights.shape(), 2, weights.rank());
+  const Dim inputs = FloorDiv(weights.dim(0), groups), outputs = weights.dim(1);
+  const Expr grouped = Flip(Reshape(weights, {groups, inputs, outputs, Product(kernel)}), 3);
+  return Reshape(Transpose(grouped, {0, 2, 1, 3}), Join({outputs * groups, inputs}, kernel));
+}
+
+// Output s*q + r of a transposed convolution reads only the taps r, r + s, ..., so each of the s
+// phases is an ordinary convolution, and no zeros are multiplied. The phases are computed as extra
+// channels, then interleaved. The result has all the outputs that an input reaches, or more.
+Expr FullTransposedConvolution(Call& c, Expr x, Expr weights, const Window& window) {
+  const int64_t rank = window.rank();
+  Window phase = window;
+  Shape split = {weights.dim(0), weights.dim(1)};
+  Ints phases_first = Sequence(0, 2 + 2 * rank);
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t axis = 2 + i, stride = window.strides[i], dilation = window.dilations[i];
+    if (dilation > 1) {
+      const Expr spaced = PadAxis(Unsqueeze(weights, axis + 1), axis + 1, 0, dilation - 1);
+      weights = Reshape(spaced, With(weights.shape(), axis, weights.dim(axis) * dilation));
+    }
+    const Dim taps = CeilDiv(window.Span(i), stride);
+    weights = PadAxis(weights, axis, 0, taps * stride - weights.dim(axis));
+    split = Join(split, {taps, stride});
+    phases_first[2 + i] = 3 + 2 * i;
+    phases_first[2 + rank + i] = 2 + 2 * i;
+    phase.kernel[i] = *taps.constant();
+    phase.strides[i] = phase.dilations[i] = 1;
+    phase.before[i] = phase.after[i] = taps - 1;
+  }
+  const Shape strides = ToShape(window.strides);
+  weights = Reshape(Transpose(Reshape(weights, split), phases_first),
+                    Join({split[0], split[1] * Product(strides)}, ToShape(phase.kernel)));
+  const Expr y = Convolve(c, x, TransposedWeights(weights, Groups(c)), phase);
+
+  Shape shape = {x.dim(0), split[1] * Groups(c)};
+  const Expr phases = Reshape(y, Join(Join(shape, strides), Part(y.shape(), 2, y.rank())));
+  Ints interleaved = {0, 1};
+  for (int64_t i = 0; i < rank; ++i) {
+    interleaved.insert(interleaved.end(), {2 + rank + i, 2 + i});
+    shape.push_back(y.dim(2 + i) * strides[i]);
+  }
+  return Reshape(Transpose(phases, interleaved), shape);
+}
+
+// Crops or extends the spatial axes to start `before` into `y`, and have these sizes.
+Expr Frame(Expr y, const Dims& before, const Shape& sizes) {
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    const Dim after = before[i] + sizes[i] - y.dim(2 + i);
+    const bool only_crops = Proven(LessEqual(0, before[i])) && Proven(LessEqual(after, 0));
+    y = only_crops ? Narrow(y, 2 + i, before[i], sizes[i]) : PadAxis(y, 2 + i, -before[i], after);
+  }
+  return y;
+}
+
+Exprs ExpandConvTranspose(Call& c) {
+  Window window = WindowOf(c, c[1]);
+  const Expr x = c[0].OfRank(window.rank() + 2);
+  const Ints extra = c.PerAxis("output_padding", window.rank(), 0),
+             asked = c.attributes().Ints("output_shape");
+  Check(asked.empty() || std::ssize(asked) >= window.rank(), "output_shape is too short");
+  Shape sizes;
+  for (int64_t i = 0; i < window.rank(); ++i) {
+    const Dim full = (x.dim(2 + i) - 1) * window.strides[i] + window.Span(i) + extra[i];
+    Dim size = full - window.before[i] - window.after[i];
+    if (!asked.empty() || c.String("auto_pad", "").starts_with("SAME")) {
+      size = asked.empty() ? Min(x.dim(2 + i) * window.strides[i], full)
+                           : asked[asked.size() - window.rank() + i];
+      window.SplitPadding(c, i, Max(full - size, 0));
+    }
+    c.RequireLessEqual(0, size, "the size of the output");
+    sizes.push_back(size);
+  }
+  const Expr y = Frame(FullTransposedConvolution(c, x, c[1], window), window.before, sizes);
+  return Plus(y, Along(c.Optional(2), 1, x.rank()));
+}
+
+// Adds each element of each block to its place in the image.
+Exprs ExpandCol2Im(Call& c) {
+  const Expr x = c[0].OfRank(3);
+  const Dims image = c[1].ReadDims(), block = c[2].ReadDims();
+  const int64_t rank = std::ssize(image);
+  Check(std::ssize(block) == rank, "the image and the block differ in rank");
+  const Window window(c, Ints(rank, 1));
+  Shape padded;
+  Expr places = c.Scalar(kInt64, 0);
+  for (int64_t i = 0; i < rank; ++i) {
+    padded.push_back(image[i] + window.before[i] + window.after[i]);
+    const Dim count =
+        FloorDiv(padded[i] - (block[i] - 1) * window.dilations[i] - 1, window.strides[i]) + 1;
+    places = places * padded[i] + Along(c.Iota(block[i]) * window.dilations[i], i, 2 * rank) +
+             Along(c.Iota(count) * window.strides[i], rank + i, 2 * rank);
+  }
+  const Shape planes = {x.dim(0), FloorDiv(x.dim(1), Max(Product(block), 1))};
+  const Expr columns = Reshape(x, Join(planes, {places.size()}));
+  const Expr sums = c.Op("ScatterElements",
+                         {c.Fill(x.element(), 0, Join(planes, {Product(padded)})),
+                          Expand(Flatten(places), columns.shape()), columns},
+                         {{"axis", int64_t{2}}, {"reduction", std::string("add")}});
+  return Frame(Reshape(sums, Join(planes, padded)), window.before, image);
+}
+
+}  // namespace
+
+Family ConvolutionFamily() {
+  return {
+      {.name = "Conv",
+       .op_class = kContraction,
+       .expand = ExpandConv,
+       .infer = ConvRule,
+       .kernel = ConvKernel,
+       .in_form = ConvInForm},
+      {"CausalConvWithState", kContraction},
+      {"Col2Im", kOpaque, ExpandCol2Im},
+      {"ConvTranspose", kContraction, ExpandConvTranspose},
+  };
+}
+
+}  // namespace smelt::server::ops
