@@ -53,7 +53,8 @@ void Context::Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs, 
   const std::unique_ptr<Context, decltype(end_run)> on_exit(this);
   inputs_.Bind(inputs);
   const Plan& plan = PlanForInputs();
-  ReserveWorkspace(plan);
+  Reserve(arena_, plan.arena_bytes);
+  ReserveScratch(plan.scratch_bytes);
   CallModule(Describe(plan, profile));
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Output::Release(std::move(outputs_[i]));
 }
@@ -89,18 +90,18 @@ const Context::Plan& Context::PlanForInputs() {
   return plans_.front();
 }
 
-void Context::ReserveWorkspace(const Plan& plan) {
-  const auto reserve = [&](Buffer& buffer, size_t bytes) {
-    if (bundle_->guarded()) {
-      buffer = Buffer::AllocateGuarded(bytes, SMELT_MODULE_ALIGNMENT);
-    } else if (buffer.data() == nullptr || buffer.size() < bytes) {
-      buffer = Buffer();  // first, so that the two are never held together
-      buffer = Buffer::AllocateWorkspace(bytes);
-    }
-  };
-  reserve(arena_, plan.arena_bytes);
+void Context::Reserve(Buffer& buffer, size_t bytes) const {
+  if (bundle_->guarded()) {
+    buffer = Buffer::AllocateGuarded(bytes, SMELT_MODULE_ALIGNMENT);
+  } else if (buffer.data() == nullptr || buffer.size() < bytes) {
+    buffer = Buffer();  // first, so that the two are never held together
+    buffer = Buffer::AllocateWorkspace(bytes);
+  }
+}
+
+void Context::ReserveScratch(int64_t bytes) {
   for (int thread = 0; thread < threads_; ++thread) {
-    reserve(scratch_[thread], std::max(plan.scratch_bytes, kLeastScratchBytes));
+    Reserve(scratch_[thread], std::max(bytes, kLeastScratchBytes));
     scratch_data_[thread] = scratch_[thread].data();
   }
 }
@@ -123,6 +124,9 @@ SmeltRun Context::Describe(const Plan& plan, bool profile) {
   };
   run.allocate = [](const SmeltRun* run, int64_t bytes) { return ContextOf(run).Allocate(bytes); };
   run.release = [](const SmeltRun* run, void* memory) { ContextOf(run).Release(memory); };
+  run.grow_scratch = [](const SmeltRun* run, int64_t bytes) {
+    return const_cast<SmeltRun*>(run)->scratch = ContextOf(run).GrowScratch(bytes);
+  };
   run.parallel_for = [](const SmeltRun* run, SmeltTasks tasks, const void* closure, int64_t count) {
     Context& context = ContextOf(run);
     context.pool_->ParallelFor(tasks, closure, count, context.scratch_data_.data());
@@ -170,6 +174,16 @@ void* Context::Allocate(int64_t bytes) noexcept {
                                ? Buffer::AllocateGuarded(bytes, SMELT_MODULE_ALIGNMENT)
                                : cache_->Take(bytes));
     return allocations_.back().data();
+  } catch (...) {
+    failure_ = std::current_exception();
+    return nullptr;
+  }
+}
+
+void* Context::GrowScratch(int64_t bytes) noexcept {
+  try {
+    if (std::cmp_greater(bytes, scratch_[0].size())) ReserveScratch(bytes);
+    return scratch_data_[0];
   } catch (...) {
     failure_ = std::current_exception();
     return nullptr;

@@ -40,7 +40,8 @@ class Context {
   };
 
   const Plan& PlanForInputs();
-  void ReserveWorkspace(const Plan& plan);
+  void Reserve(Buffer& buffer, size_t bytes) const;
+  void ReserveScratch(int64_t bytes);
   void AbandonPoolIfForked();
   SmeltRun Describe(const Plan& plan, bool profile);
   void CallModule(const SmeltRun& run);
@@ -50,6 +51,7 @@ class Context {
   void* AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept;
   void* Allocate(int64_t bytes) noexcept;
   void Release(void* memory) noexcept;
+  void* GrowScratch(int64_t bytes) noexcept;
 
   std::shared_ptr<const Bundle> bundle_;
   int threads_;

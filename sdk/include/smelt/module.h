@@ -68,6 +68,10 @@ struct SmeltRun {
   void* (*allocate)(const SmeltRun* run, int64_t bytes);
   void (*release)(const SmeltRun* run, void* memory);
 
+  /* For scratch whose size depends on data: gives every thread at least `bytes`, and updates and
+   * returns `scratch`. Null if there is no memory. Not to be called from a task. */
+  void* (*grow_scratch)(const SmeltRun* run, int64_t bytes);
+
   /* Runs tasks [0, count) in ranges on up to `threads` threads, and returns when all are done.
    * Each thread starts on its own contiguous share, so that neighbouring tasks share a cache, and
    * then takes from the others. Not to be called from a task. */
