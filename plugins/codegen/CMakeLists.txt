@@ -1,0 +1,1 @@
+smelt_library(smelt_codegen PUBLIC smelt_sdk)

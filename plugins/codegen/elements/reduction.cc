@@ -1,0 +1,178 @@
+// Operators whose elements each take a loop over an operand.
+
+#include <algorithm>
+#include <limits>
+
+#include "plugins/codegen/elements/elements.h"
+#include "plugins/codegen/math/transcendental.h"
+
+namespace smelt::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Scalar;
+
+// Windows of up to this many elements are written out, without a loop.
+constexpr int64_t kUnrolledWindow = 25;
+
+struct Reducer {
+  Expr identity;
+  Expr (*combine)(Expr, Expr);
+};
+
+Expr Sum(Expr a, Expr b) { return a + b; }
+Expr Times(Expr a, Expr b) { return a * b; }
+
+Expr Limit(ir::Builder& code, Scalar scalar, bool highest) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (IsFloat(scalar)) return code.Float(highest ? kInfinity : -kInfinity, scalar);
+  if (!IsSigned(scalar)) return code.Int(highest ? -1 : 0, scalar);
+  const int64_t largest = std::numeric_limits<int64_t>::max() >> (64 - 8 * BytesOf(scalar));
+  return code.Int(highest ? largest : -largest - 1, scalar);
+}
+
+Reducer ReducerOf(ir::Builder& code, Node node) {
+  const Scalar scalar = ComputedScalar(node.output());
+  if (node.Is("ReduceSum")) return {code.Constant(0, scalar), Sum};
+  if (node.Is("ReduceProd")) return {code.Constant(1, scalar), Times};
+  if (node.Is("ReduceMin")) return {Limit(code, scalar, true), Smaller};
+  return {Limit(code, scalar, false), Larger};
+}
+
+// Calls `step` on each position of `shape` in turn, with the result so far.
+Expr Fold(Kernel& kernel, const Shape& shape, Expr initial,
+          const std::function<Expr(Expr, const Indices&)>& step) {
+  if (const std::optional<int64_t> count = Product(shape).constant();
+      count && *count <= kUnrolledWindow) {
+    for (int64_t number = 0; number < *count; ++number) {
+      initial = step(initial, kernel.indices().Unflatten(number, kernel.Sizes(shape)));
+    }
+    return initial;
+  }
+  const ir::Variable total(initial);
+  kernel.Loops(shape, [&](const Indices& position) { total.Set(step(total.Get(), position)); });
+  return total.Get();
+}
+
+// One result from whole vectors along the last axis of `shape`.
+Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& reducer,
+                 const std::function<Expr(const Indices&)>& element) {
+  const ir::Variable total(Splat(reducer.identity, lanes));
+  kernel.Loops(Slice(shape, 0, shape.size() - 1), [&](const Indices& outer) {
+    kernel.VectorLoop(shape.back(), lanes, [&](const Index& inner) {
+      Expr x = element(Joined(outer, {inner}));
+      if (kernel.tail_mask().present()) x = Select(kernel.tail_mask(), x, reducer.identity);
+      total.Set(reducer.combine(Splat(x, lanes), total.Get()));
+    });
+  });
+  return ReduceLanes(total.Get(), reducer.combine);
+}
+
+// With a vector of results, each lane folds its own elements; a single result uses the lanes to
+// fold several of its elements at once.
+Expr Reduce(Elements& elements, Node node, const Point& point) {
+  return elements.Shared(node, point, [&]() -> std::vector<Expr> {
+    Kernel& kernel = elements.kernel();
+    const Value x = node.input(0);
+    std::vector<int64_t> axes = node.input(1).ints().value();
+    std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) == 1; });
+    const Shape window = Permuted(x.shape(), axes);
+    const Reducer reducer = ReducerOf(kernel.code(), node);
+    const auto element = [&](const Indices& position) {
+      Point source = point;
+      for (size_t i = 0; i < axes.size(); ++i) source.index[axes[i]] = position[i];
+      return elements.At(x, source);
+    };
+
+    const bool is_uniform = elements.IsUniform(point);
+    const int native = kernel.LanesOf(reducer.identity.scalar());
+    if (is_uniform && !window.empty() && Typical(window.back()) >= native) {
+      return {
+          FoldVectors(kernel, window, Kernel::WideLanes(window.back(), native), reducer, element)};
+    }
+    return {Fold(kernel, window, Splat(reducer.identity, is_uniform ? 1 : kernel.lanes()),
+                 [&](Expr total, const Indices& position) {
+                   return reducer.combine(element(position), total);
+                 })};
+  })[0];
+}
+
+// Over the last axis. The row's exponentials are computed once, into scratch memory.
+Expr Softmax(Elements& elements, Node node, const Point& point) {
+  Kernel& kernel = elements.kernel();
+  const Value x = node.input(0);
+  const Scalar scalar = ComputedScalar(x);
+  const Point row{Slice(point.index, 0, point.index.size() - 1), point.guard};
+  if (!elements.IsUniform(row)) {
+    kernel.Abandon();
+    return kernel.code().Constant(0, scalar);
+  }
+  const std::vector<Expr> shared = elements.Shared(node, row, [&]() -> std::vector<Expr> {
+    const Memory cache = kernel.Scratch(scalar, x.dim(-1));
+    const int lanes = kernel.LanesOf(scalar);
+    // A NaN need not win here: it makes the sum NaN.
+    const Reducer largest{Limit(kernel.code(), scalar, false), ir::Max};
+    const Expr peak = FoldVectors(kernel, {x.dim(-1)}, lanes, largest, [&](const Indices& column) {
+      const Expr element = elements.At(x, {Joined(row.index, column), row.guard});
+      kernel.Store(cache, column[0], element);
+      return element;
+    });
+    const Reducer sum{Like(peak, 0), Sum};
+    const Expr total = FoldVectors(kernel, {x.dim(-1)}, lanes, sum, [&](const Indices& column) {
+      const Expr weight = ExpOfNonPositive(kernel.Load(cache, column[0]) - peak);
+      kernel.Store(cache, column[0], weight);
+      return weight;
+    });
+    return {cache.address, 1.0 / total};
+  });
+  return kernel.Load({.address = shared[0], .scalar = scalar, .has_slack = true},
+                     point.index.back(), point.guard) *
+         shared[1];
+}
+
+// As a sum for each element, which suits a convolution with few channels in a group.
+Expr Conv(Elements& elements, Node node, const Point& point) {
+  Kernel& kernel = elements.kernel();
+  const Value weights = node.input(1);
+  const Shape filter = weights.shape();
+  const size_t rank = filter.size();
+  const Index& channel = point.index[1];
+  const Dim filters_in_group = FloorDiv(filter[0], node.attribute("group").Int(1));
+  const Index group = elements.indices().Divide(channel, kernel.Size(filters_in_group)).first;
+  const Expr zero = kernel.code().Constant(0, ComputedScalar(weights));
+  return Fold(kernel, Slice(filter, 1, rank), Splat(zero, kernel.lanes()),
+              [&](Expr total, const Indices& tap) {
+                Point source = ConvolutionSource(kernel, node, Slice(point.index, 2, rank),
+                                                 Slice(tap, 1, tap.size()));
+                source.index =
+                    Joined({point.index[0], group * kernel.Size(filter[1]) + tap[0]}, source.index);
+                const Expr x = elements.AtOr(node.input(0), source, zero);
+                return MulAdd(x, elements.At(weights, {Joined({channel}, tap)}), total);
+              });
+}
+
+constexpr ElementRule kRules[] = {
+    {"ReduceSum", Reduce}, {"ReduceProd", Reduce}, {"ReduceMin", Reduce},
+    {"ReduceMax", Reduce}, {"Softmax", Softmax},   {"Conv", Conv},
+};
+
+}  // namespace
+
+Point ConvolutionSource(Kernel& kernel, Node conv, const Indices& output, const Indices& tap) {
+  const std::vector<int64_t> strides = conv.attribute("strides").Ints();
+  const std::vector<int64_t> dilations = conv.attribute("dilations").Ints();
+  const std::vector<int64_t> pads = conv.attribute("pads").Ints();
+  Point source;
+  for (size_t axis = 0; axis < output.size(); ++axis) {
+    const Index at = output[axis] * strides[axis] + tap[axis] * dilations[axis] - pads[axis];
+    source.index.push_back(at);
+    if (pads[axis] == 0 && pads[output.size() + axis] == 0) continue;
+    source.guard =
+        Both(source.guard, kernel.indices().InRange(at, kernel.Size(conv.input(0).dim(2 + axis))));
+  }
+  return source;
+}
+
+std::span<const ElementRule> ReductionRules() { return kRules; }
+
+}  // namespace smelt::codegen

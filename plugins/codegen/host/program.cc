@@ -1,0 +1,24 @@
+#include "plugins/codegen/host/program.h"
+
+#include "plugins/codegen/host/plan.h"
+#include "plugins/codegen/host/run.h"
+
+namespace smelt::codegen {
+
+bool RunsOnHost(Node node) {
+  return node.IsAny({"smelt.Dims", "smelt.ReadDims", "smelt.Entropy", "If", "Loop"});
+}
+
+int64_t WriteProgram(Graph graph, const Templates& templates, Library& library,
+                     BundleWriter& bundle) {
+  Plan plan(graph);
+  Run run(plan, templates, library, bundle);
+  library.AddAs(run.Write(graph), "run");
+  library.AddAs(plan.Finish(), "plan");
+  bundle.SetFigure("kernels", run.kernels());
+  bundle.SetFigure("arena_bytes", plan.typical_arena_bytes());
+  bundle.SetFigure("weights_bytes", run.weights_bytes());
+  return plan.words();
+}
+
+}  // namespace smelt::codegen

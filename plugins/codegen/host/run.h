@@ -1,0 +1,84 @@
+// Writes a module's function "run". Private to the host program; see program.h.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "plugins/codegen/host/host_function.h"
+#include "plugins/codegen/host/plan.h"
+#include "plugins/codegen/host/program.h"
+#include "plugins/codegen/host/weights.h"
+
+namespace smelt::codegen {
+
+class Run {
+ public:
+  Run(Plan& plan, const Templates& templates, Library& library, BundleWriter& bundle);
+
+  std::unique_ptr<ir::Function> Write(Graph graph);
+
+  int64_t kernels() const { return std::ssize(kernels_); }
+  int64_t weights_bytes() const { return weights_.size(); }
+
+  // The rest is for control_flow.cc.
+
+  HostFunction& function() { return function_; }
+
+  // Computes the body's nodes, calls `take_outputs`, and frees what the body allocated.
+  void WriteBody(Graph body, std::vector<Fact> facts, const std::function<void()>& take_outputs);
+
+  ir::Expr AddressOf(Value value, const Packing& packing = {});
+
+  // Says where a value lies. `owned` memory is released after the value's last use.
+  void Place(Value value, ir::Expr address, bool owned);
+
+  ir::Expr Allocate(ir::Expr bytes);
+  void Release(ir::Expr address);
+  void Copy(ir::Expr to, ir::Expr from, ir::Expr bytes);
+
+ private:
+  ir::Expr Field(ir::Scalar scalar, size_t offset);
+  ir::Expr CallRuntime(ir::Scalar result, size_t offset, const std::vector<ir::Expr>& arguments);
+  ir::Expr Spill(const std::vector<ir::Expr>& words);
+
+  void PlaceInputs(Graph graph);
+  void WriteNode(Node node);
+  void WriteStep(Node node);
+  void WriteLaunch(Launch launch, const Step& step, const Region& region, ir::Expr has_work,
+                   Dim work);
+  ir::Expr ValueOf(const Argument& argument);
+  void CheckFault(const Region& region);
+  void AllocateResult(Value value);
+  ir::Expr AllocateOutput(Value value, int64_t index);
+  ir::Expr StoreContents(Value value);
+  void Free(Value value);
+
+  Plan& plan_;
+  const Templates& templates_;
+  Library& library_;
+  BundleWriter& bundle_;
+  HostFunction function_;
+  ir::Builder& code_;
+  Weights weights_;
+  ir::Expr fault_;
+  ir::Expr count_;
+  ir::Expr spill_;
+  size_t spill_words_ = 0;
+
+  Layouts layouts_;
+  std::unordered_map<Value, ir::Expr> addresses_;
+  std::unordered_set<Value> owned_;
+  std::unordered_map<Value, int64_t> output_numbers_;
+  std::unordered_set<int64_t> written_outputs_;
+  std::unordered_set<std::string> kernels_;
+  int64_t steps_ = 0;
+};
+
+void WriteIf(Run& run, Node node);
+void WriteLoop(Run& run, Node node);
+
+}  // namespace smelt::codegen

@@ -1,0 +1,232 @@
+#include "plugins/codegen/kernel/kernel.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "smelt/module.h"
+
+namespace smelt::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Scalar;
+
+enum Parameter { kClosure, kBegin, kEnd, kScratch };
+
+constexpr int64_t kWordBytes = 8;
+
+int64_t Trips(Dim extent) { return std::max<int64_t>(1, Typical(extent)); }
+
+}  // namespace
+
+Scalar StoredBits(Scalar stored) {
+  if (stored == Scalar::kBool) return Scalar::kU8;
+  return stored == Scalar::kBF16 ? Scalar::kU16 : stored;
+}
+
+Expr ToStored(Expr value, Scalar stored) {
+  if (stored != Scalar::kBF16) return Cast(value, StoredBits(stored));
+  const Expr bits = Bitcast(value, Scalar::kU32);
+  const Expr to_nearest_even = bits + (((bits >> 16) & 1) + 0x7fff);
+  return Cast(Select(IsNan(value), bits | 0x400000, to_nearest_even) >> 16, Scalar::kU16);
+}
+
+Expr FromStored(Expr bits, Scalar stored) {
+  if (stored != Scalar::kBF16) return Cast(bits, Widened(stored));
+  return Bitcast(Cast(bits, Scalar::kU32) << 16, Scalar::kF32);
+}
+
+Kernel::Kernel(int vector_bytes)
+    : vector_bytes_(vector_bytes),
+      code_({}, {Scalar::kPointer, Scalar::kI64, Scalar::kI64, Scalar::kPointer}),
+      indices_(code_),
+      launch_{.scratch_bytes = SMELT_MODULE_ALIGNMENT} {}  // The first word is for Once().
+
+Expr Kernel::Word(Argument argument) {
+  const Scalar scalar = argument.kind == Argument::Kind::kSize ? Scalar::kI64 : Scalar::kPointer;
+  std::vector<Argument>& all = launch_.arguments;
+  const int64_t slot = std::find_if(all.begin(), all.end(),
+                                    [&](const Argument& other) {
+                                      return other.kind == argument.kind &&
+                                             other.value == argument.value &&
+                                             other.size == argument.size &&
+                                             other.packing.name == argument.packing.name;
+                                    }) -
+                       all.begin();
+  if (slot == std::ssize(all)) all.push_back(std::move(argument));
+  return code_.Argument(scalar, Advance(code_.Parameter(kClosure), slot * kWordBytes));
+}
+
+Memory Kernel::Input(Value value, const Packing& packing) {
+  return {.address = Word({.kind = Argument::Kind::kTensor, .value = value, .packing = packing}),
+          .scalar = StoredScalar(value),
+          .is_read_only = true};
+}
+
+Memory Kernel::Output(Value value) { return {Input(value).address, StoredScalar(value)}; }
+
+Index Kernel::Size(Dim dim) {
+  switch (dim.kind()) {
+    case Dim::Kind::kConstant:
+      return *dim.constant();
+    case Dim::Kind::kAdd:
+      return Size(dim.lhs()) + Size(dim.rhs());
+    case Dim::Kind::kMul:
+      return Size(dim.lhs()) * Size(dim.rhs());
+    default:
+      return indices_.Value(Word({.kind = Argument::Kind::kSize, .size = dim}),
+                            dim.range().lowest >= 0);
+  }
+}
+
+Indices Kernel::Sizes(const Shape& shape) {
+  Indices sizes;
+  for (Dim dim : shape) sizes.push_back(Size(dim));
+  return sizes;
+}
+
+Memory Kernel::Scratch(Scalar scalar, Dim elements) {
+  const Expr address = Advance(code_.Parameter(kScratch), Emit(launch_.scratch_bytes));
+  launch_.scratch_bytes += RoundUp(elements * BytesOf(scalar), SMELT_MODULE_ALIGNMENT) + kZeroBytes;
+  return {.address = address, .scalar = scalar, .has_slack = true};
+}
+
+void Kernel::Once(Expr key, const std::function<void()>& prepare) {
+  const Expr note = code_.Parameter(kScratch);
+  code_.If(!Equal(code_.Load(Scalar::kI64, note), key + 1), [&] {
+    prepare();
+    code_.Store(key + 1, note);
+  });
+}
+
+void Kernel::ForEachTask(const Shape& grid, const std::function<void(const Indices&)>& body) {
+  launch_.tasks = Product(grid);
+  code_.For(code_.Parameter(kBegin), code_.Parameter(kEnd), 1, Trips(launch_.tasks),
+            [&](Expr task) {
+              body(indices_.Unflatten(indices_.Below(task, Size(launch_.tasks)), Sizes(grid)));
+            });
+}
+
+void Kernel::Loop(Dim extent, const LoopBody& body) {
+  code_.For(code_.Int(0), Emit(extent), 1, Trips(extent),
+            [&](Expr counter) { body(indices_.Below(counter, Size(extent))); });
+}
+
+void Kernel::Loops(const Shape& shape, const std::function<void(const Indices&)>& body) {
+  if (shape.empty()) return body({});
+  Loop(shape[0], [&](const Index& outer) {
+    Loops(Slice(shape, 1, shape.size()),
+          [&](const Indices& inner) { body(Joined({outer}, inner)); });
+  });
+}
+
+void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::optional<Part> part) {
+  const Expr begin = part ? part->begin : code_.Int(0);
+  Expr end = Emit(extent);
+  int64_t span = Trips(extent);
+  if (part) {
+    end = IsMultiple(extent, part->size) ? begin + part->size : Min(begin + part->size, end);
+    span = std::min(span, part->size);
+  }
+  const bool has_tail = !IsMultiple(extent, lanes);
+  const Expr whole_end = has_tail ? end & -lanes : end;
+
+  const Expr outer_mask = std::exchange(tail_mask_, {});
+  const int outer_lanes = std::exchange(lanes_, lanes);
+  const auto run = [&](Expr first) { body(indices_.Lanes(first, lanes, Size(extent))); };
+  code_.For(begin, whole_end, lanes, span / lanes, run);
+  if (has_tail) {
+    code_.For(whole_end, end, lanes, 1, [&](Expr first) {
+      tail_mask_ = code_.LaneIds({Scalar::kI32, lanes}) < Cast(end - whole_end, Scalar::kI32);
+      run(first);
+    });
+  }
+  tail_mask_ = outer_mask;
+  lanes_ = outer_lanes;
+}
+
+int Kernel::WideLanes(Dim extent, int lanes) {
+  constexpr int kMostLanes = kZeroBytes / sizeof(int64_t);
+  for (int wide : {4 * lanes, 2 * lanes}) {
+    if (wide <= kMostLanes && IsMultiple(extent, wide)) return wide;
+  }
+  return lanes;
+}
+
+Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
+  const Scalar bits = StoredBits(memory.scalar);
+  const std::optional<Index> stride = indices_.LaneStride(offset);
+  Expr mask = memory.has_slack && stride == Index(1) ? Expr() : tail_mask_;
+  if (stride != Index(0) && stride != Index(1)) {
+    if (guard.present()) mask = Both(mask, Splat(guard, lanes_));
+    const Expr offsets = indices_.Emit(offset) * BytesOf(bits);
+    return FromStored(code_.Gather(bits, memory.address, offsets, mask, memory.is_read_only),
+                      memory.scalar);
+  }
+
+  const bool is_uniform = stride == Index(0);
+  const bool guard_varies = guard.present() && guard.lanes() > 1;
+  if (guard_varies) mask = Both(mask, guard);
+  Expr address = memory.At(indices_.EmitFirstLane(offset)).address;
+  if (guard.present() && (is_uniform || !guard_varies)) {
+    address = Select(guard_varies ? Any(mask) : guard, address, Word({Argument::Kind::kZeros}));
+  }
+  const Expr loaded = FromStored(code_.Load({bits, is_uniform ? 1 : lanes_}, address,
+                                            is_uniform ? Expr() : mask, memory.is_read_only),
+                                 memory.scalar);
+  return is_uniform && guard_varies ? Select(guard, loaded, Like(loaded, 0)) : loaded;
+}
+
+void Kernel::Store(const Memory& memory, const Index& offset, Expr value) {
+  value = ToStored(value, memory.scalar);
+  const std::optional<Index> stride = indices_.LaneStride(offset);
+  if (stride == Index(0) && value.lanes() == 1) {
+    code_.Store(value, memory.At(indices_.Emit(offset)).address);
+  } else if (stride == Index(1)) {
+    code_.Store(Splat(value, lanes_), memory.At(indices_.EmitFirstLane(offset)).address,
+                memory.has_slack ? Expr() : tail_mask_);
+  } else {
+    code_.Scatter(Splat(value, lanes_), memory.address,
+                  Splat(indices_.Emit(offset), lanes_) * BytesOf(memory.scalar), tail_mask_);
+  }
+}
+
+void Kernel::FailIf(Expr condition, Expr guard, Fault fault) {
+  condition = Both(condition, guard);
+  if (condition.lanes() > 1) condition = Any(Both(condition, tail_mask_));
+  if (condition.constant() == 0) return;
+  code_.Hoisted(condition.depth(), [&] {
+    code_.If(condition, [&] {
+      code_.Store(code_.Int(static_cast<int64_t>(fault)), Word({Argument::Kind::kFault}));
+    });
+  });
+}
+
+std::optional<Launch> Kernel::Finish() {
+  if (abandoned_) return std::nullopt;
+  launch_.kernel = code_.Finish();
+  return std::move(launch_);
+}
+
+Launch Cheapest(int vector_bytes, size_t count, const std::function<void(Kernel&, size_t)>& write,
+                size_t* chosen) {
+  constexpr double kClearlyBetter = 0.9;
+  std::optional<Launch> best;
+  double best_cost = 0;
+  for (size_t way = 0; way < count; ++way) {
+    Kernel kernel(vector_bytes);
+    write(kernel, way);
+    std::optional<Launch> launch = kernel.Finish();
+    if (!launch) continue;
+    const double cost = EstimateCost(*launch->kernel, vector_bytes);
+    if (best && cost > kClearlyBetter * best_cost) continue;
+    best = std::move(launch);
+    best_cost = cost;
+    if (chosen != nullptr) *chosen = way;
+  }
+  if (!best) throw std::logic_error("no loop nest can compute the region");
+  return std::move(*best);
+}
+
+}  // namespace smelt::codegen

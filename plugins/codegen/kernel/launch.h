@@ -1,0 +1,61 @@
+// What a backend's templates hand to the host program: a kernel, and how to call it.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plugins/codegen/ir/ir.h"
+#include "plugins/codegen/tensor.h"
+#include "smelt/plugin/graph.h"
+
+namespace smelt::codegen {
+
+// A constant's elements in the order that a kernel reads them.
+struct Packing {
+  std::string name;  // Equal names give equal bytes. Empty for the constant as it is.
+  std::function<std::vector<std::byte>(Value constant)> pack;
+};
+
+// One 8-byte word of a kernel's closure.
+struct Argument {
+  enum class Kind {
+    kTensor,  // The address of `value`, a constant after `packing`.
+    kSize,    // `size`
+    kZeros,   // The address of kZeroBytes zeros, which stand in for what a guard rules out.
+    kFault,   // Where the kernel stores a Fault.
+    kCount,   // Where it stores the value of Step::counted.
+  };
+
+  Kind kind;
+  Value value;
+  Dim size;
+  Packing packing;
+};
+
+inline constexpr int64_t kZeroBytes = 512;
+
+enum class Fault { kNone, kIndexOutOfRange, kDivisionByZero };
+
+struct Launch {
+  std::unique_ptr<ir::Function> kernel;  // A SmeltTasks.
+  std::vector<Argument> arguments;
+  Dim tasks;
+  Dim scratch_bytes;
+};
+
+// How one node is computed.
+struct Step {
+  std::string kind;  // Names the template in profiles.
+  Dim flops;
+  Layout layout;  // Of the first output; empty for row-major.
+  std::vector<Launch> launches;
+
+  // A symbol in the outputs' shapes that depends on data. The first launch finds it, and has no
+  // outputs to write to yet.
+  Dim counted;
+};
+
+}  // namespace smelt::codegen
