@@ -1,0 +1,132 @@
+// The CPU backend: what it accepts, which template computes each node, and the bundle's files.
+
+#include "smelt/plugin/backend.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "plugins/codegen/host/program.h"
+#include "plugins/codegen/host/weights.h"
+#include "plugins/cpu/kernels/templates.h"
+#include "plugins/cpu/native/native.h"
+
+SMELT_PLUGIN("cpu", "1");
+
+namespace smelt::cpu {
+namespace {
+
+struct UnfusedTemplate {
+  std::string_view op;
+  Step (*write)(const Region&, const Machine&);
+};
+
+constexpr UnfusedTemplate kUnfusedTemplates[] = {
+    {"CumSum", CumSumStep},     {"NonZero", NonZeroStep}, {"ScatterElements", ScatterStep},
+    {"ScatterND", ScatterStep}, {"TopK", TopKStep},
+};
+
+const UnfusedTemplate* FindUnfusedTemplate(Node node) {
+  for (const UnfusedTemplate& entry : kUnfusedTemplates) {
+    if (node.Is(entry.op)) return &entry;
+  }
+  return nullptr;
+}
+
+Step WriteStep(const Region& region, const Machine& machine) {
+  if (const UnfusedTemplate* unfused = FindUnfusedTemplate(region.node())) {
+    return unfused->write(region, machine);
+  }
+  const std::vector<Node> products = region.NodesOf({"MatMul", "Conv"});
+  if (products.size() == 2) return AttentionStep(region, products[0], products[1], machine);
+  if (products.size() == 1) {
+    return (products[0].Is("Conv") ? ConvStep : MatMulStep)(region, products[0], machine);
+  }
+  return (region.result().producer().Is("Concat") ? ConcatStep : LoopStep)(region, machine);
+}
+
+bool KeepsWhole(Node node, const Context&) {
+  const Value x = node.input(0);
+  if (!IsFloat(x.element_type())) return false;
+  return node.Is("Gelu") || (node.Is("Softmax") && codegen::AxisOf(node, -1) == x.rank() - 1);
+}
+
+Outcome Supports(Node node, const Context&) {
+  if (!codegen::IsRegion(node) && !codegen::RunsOnHost(node) &&
+      FindUnfusedTemplate(node) == nullptr) {
+    return Decline("no kernel computes it");
+  }
+  for (Value value : codegen::Joined(node.inputs(), node.outputs())) {
+    if (value && !codegen::ScalarOf(value.element_type())) {
+      return Decline("it has elements of type " + std::string(NameOf(value.element_type())));
+    }
+  }
+  if (node.IsAny({"GatherND", "ScatterND"}) && !node.input(1).dim(-1).is_constant()) {
+    return Decline("the length of its index tuples is not fixed");
+  }
+  return Ok();
+}
+
+std::vector<const char*> Architectures() {
+  std::vector<const char*> names;
+  for (const Target& target : Targets()) names.push_back(target.name.data());
+  return names;
+}
+
+Outcome Compile(Graph graph, BundleWriter& bundle) {
+  if (bundle.precision() != "f32") {
+    return Fail("the cpu backend computes in the model's own types; it has no precision " +
+                std::string(bundle.precision()));
+  }
+  const std::span<const Target> targets = Targets();
+  const auto found = std::find_if(targets.begin(), targets.end(), [&](const Target& target) {
+    return bundle.target() == "cpu:" + std::string(target.name);
+  });
+  if (found == targets.end()) {
+    std::string choices;
+    for (const Target& target : targets) choices += " cpu:" + std::string(target.name);
+    return Fail("the target must be one of" + choices);
+  }
+  for (std::string_view feature : found->features) bundle.RequireFeature(feature);
+
+  // Lets one machine run the loop nests of every target.
+  Target target = *found;
+  if (const std::string_view shapes = bundle.StringOption("tile-like"); !shapes.empty()) {
+    const auto model = std::find_if(targets.begin(), targets.end(),
+                                    [&](const Target& other) { return other.name == shapes; });
+    if (model == targets.end()) return Fail("tile-like names no architecture of this backend");
+    target.vector_bytes = model->vector_bytes;
+    target.tiles = model->tiles;
+    target.depth_block = model->depth_block;
+  }
+
+  codegen::Library library;
+  const Machine machine{target, library};
+  const int64_t plan_words = codegen::WriteProgram(
+      graph, [&](const Region& region) { return WriteStep(region, machine); }, library, bundle);
+  if (bundle.BoolOption("keep-ir")) {
+    for (const auto& function : library.module()) {
+      const std::string text = function->name + " " + ir::Print(*function) + "\n";
+      SMELT_TRY(bundle.Append("kernels.txt", std::as_bytes(std::span(text))));
+    }
+  }
+  const std::string module = BuildLibrary(library.module(), plan_words, *found);
+  return bundle.Append("module.so", std::as_bytes(std::span(module)));
+}
+
+const Registered kBackend(Backend{
+    .name = "cpu",
+    .doc = "Vectorized, multithreaded machine code for x86-64 and AArch64.",
+    .architectures = Architectures(),
+    .fingerprint = ToolchainVersion(),
+    .options = {{"keep-ir", OptionType::kBool, "false",
+                 "Adds the kernel IR to the bundle, as kernels.txt."},
+                {"tile-like", OptionType::kString, "",
+                 "Uses the vector width and tiles of this architecture, for testing."}},
+    .keeps_whole = KeepsWhole,
+    .supports = Supports,
+    .compile = Compile,
+});
+
+}  // namespace
+}  // namespace smelt::cpu

@@ -1,0 +1,152 @@
+#include "plugins/cpu/kernels/panels.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <string>
+
+namespace smelt::cpu {
+namespace {
+
+using codegen::Index;
+using codegen::Kernel;
+using codegen::Memory;
+using ir::Expr;
+
+template <size_t kBytes>
+void CopyStrided(std::byte* to, const std::byte* from, int64_t count, int64_t stride) {
+  for (int64_t i = 0; i < count; ++i)
+    std::memcpy(to + i * kBytes, from + i * stride * kBytes, kBytes);
+}
+
+void CopyRow(std::byte* to, const std::byte* from, int64_t count, int64_t stride, int64_t bytes) {
+  if (stride == 1) {
+    std::memcpy(to, from, count * bytes);
+    return;
+  }
+  constexpr decltype(&CopyStrided<1>) kBySize[] = {CopyStrided<1>, CopyStrided<2>, CopyStrided<4>,
+                                                   CopyStrided<8>};
+  kBySize[std::countr_zero(static_cast<uint64_t>(bytes))](to, from, count, stride);
+}
+
+std::vector<std::byte> Pack(const std::byte* source, int64_t bytes,
+                            const ConstantMatrices& matrices, PanelOrder order) {
+  const int64_t depth = std::ssize(matrices.row_offsets);
+  const int64_t group_columns = order.columns * order.group;
+  const int64_t padded = ir::RoundUp(matrices.columns, group_columns);
+  std::vector<std::byte> packed(matrices.count * padded * depth * bytes);
+  std::byte* out = packed.data();
+  const auto write_panel = [&](int64_t matrix, int64_t column, int64_t first_row) {
+    const int64_t count = std::min(order.columns, matrices.columns - column);
+    const int64_t start = matrix * matrices.matrix_stride + column * matrices.column_stride;
+    for (int64_t row = first_row; row < std::min(depth, first_row + order.depth_block); ++row) {
+      if (count > 0) {
+        CopyRow(out, source + (start + matrices.row_offsets[row]) * bytes, count,
+                matrices.column_stride, bytes);
+      }
+      out += order.columns * bytes;
+    }
+  };
+  for (int64_t matrix = 0; matrix < matrices.count; ++matrix) {
+    for (int64_t group = 0; group < padded; group += group_columns) {
+      for (int64_t row = 0; row < depth; row += order.depth_block) {
+        for (int64_t panel = 0; panel < order.group; ++panel) {
+          write_panel(matrix, group + panel * order.columns, row);
+        }
+      }
+    }
+  }
+  return packed;
+}
+
+// Exchanges ever larger blocks across the diagonal.
+void Transpose(std::vector<Expr>& vectors) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (int block = 1; block < lanes; block *= 2) {
+    std::vector<int> low(lanes);
+    std::vector<int> high(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      low[lane] = (lane & block) != 0 ? lanes + lane - block : lane;
+      high[lane] = (lane & block) != 0 ? lanes + lane : lane + block;
+    }
+    for (int row = 0; row < lanes; ++row) {
+      if ((row & block) != 0) continue;
+      const Expr a = vectors[row];
+      const Expr b = vectors[row + block];
+      vectors[row] = Shuffle(a, b, low);
+      vectors[row + block] = Shuffle(a, b, high);
+    }
+  }
+}
+
+void WriteByRows(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matrix, const Index& start,
+                 const Memory& panel) {
+  const Expr zeros = kernel.code().Int(0, {tile.scalar(), tile.lanes()});
+  kernel.Loop(matrix.rows, [&](const Index& row) {
+    const Index line = row * tile.columns();
+    // Stale bits in the unused columns could be subnormal numbers, which are slow.
+    if (!codegen::IsMultiple(matrix.columns, tile.columns())) {
+      for (int64_t column = 0; column < tile.columns(); column += tile.lanes()) {
+        kernel.code().Store(zeros, panel.At(kernel.indices().Emit(line + column)).address);
+      }
+    }
+    kernel.VectorLoop(
+        matrix.columns, tile.lanes(),
+        [&](const Index& column) {
+          kernel.Store(panel, line + column - start, matrix.element(row, column));
+        },
+        Kernel::Part{kernel.indices().Emit(start), tile.columns()});
+  });
+}
+
+void WriteByColumns(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matrix,
+                    const Index& start, const Memory& panel) {
+  codegen::IndexSpace& indices = kernel.indices();
+  const int lanes = tile.lanes();
+  const Index columns = kernel.Size(matrix.columns);
+  kernel.Loop(tile.columns() / lanes, [&](const Index& vector) {
+    // Columns past the last repeat it, which needs no guard.
+    codegen::Indices sources;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const Expr column = indices.Emit(start + vector * lanes + lane);
+      sources.push_back(indices.Below(Min(column, indices.Emit(columns - 1)), columns));
+    }
+    kernel.VectorLoop(matrix.rows, lanes, [&](const Index& rows) {
+      std::vector<Expr> block;
+      for (const Index& column : sources)
+        block.push_back(Splat(matrix.element(rows, column), lanes));
+      Transpose(block);
+      const Memory corner = panel.At(indices.EmitFirstLane(rows * tile.columns() + vector * lanes));
+      for (int row = 0; row < lanes; ++row) {
+        kernel.code().Store(block[row], corner.At(kernel.code().Int(row * tile.columns())).address);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+codegen::Packing InPanels(const ConstantMatrices& matrices, PanelOrder order) {
+  std::string name = "panels";
+  for (int64_t number : {matrices.count, matrices.columns, matrices.column_stride, order.columns,
+                         order.group, order.depth_block}) {
+    name += " " + std::to_string(number);
+  }
+  return {name, [matrices, order](Value constant) {
+            const ir::Scalar stored = codegen::StoredScalar(constant);
+            if (stored == Widened(stored)) {
+              return Pack(constant.bytes().data(), BytesOf(stored), matrices, order);
+            }
+            const std::vector<double> exact = constant.floats().value();
+            const std::vector<float> floats(exact.begin(), exact.end());
+            return Pack(std::as_bytes(std::span(floats)).data(), sizeof(float), matrices, order);
+          }};
+}
+
+void WritePanel(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matrix, const Index& number,
+                const Memory& panel) {
+  const auto write = matrix.reads_down_columns ? WriteByColumns : WriteByRows;
+  write(kernel, tile, matrix, number * tile.columns(), panel);
+}
+
+}  // namespace smelt::cpu

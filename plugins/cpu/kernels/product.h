@@ -1,0 +1,62 @@
+// The blocked matrix product that matmuls and convolutions share:
+//
+//   for each task: a matrix, a block of rows, a group of panels
+//     gather the block's rows of the left operand, unless the last task did
+//     for each block of the depth, for each panel, for each tile of rows
+//       sums += left * panel
+//       after the last block: finish the tile's elements
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "plugins/codegen/elements/elements.h"
+#include "plugins/cpu/kernels/panels.h"
+
+namespace smelt::cpu {
+
+// Reading the operands and writing the result, in terms of a region's elements.
+class Operands {
+ public:
+  using Index = codegen::Index;
+
+  virtual ~Operands() = default;
+
+  // Stores one row of the left operand.
+  virtual void GatherRow(codegen::Elements& elements, const Index& matrix, const Index& row,
+                         const codegen::Memory& to) const = 0;
+  virtual ir::Expr Right(codegen::Elements& elements, const Index& matrix, const Index& row,
+                         const Index& column) const = 0;
+  // The position in `product` of an element of the matrices.
+  virtual codegen::Indices Position(codegen::Kernel& kernel, const Index& matrix, const Index& row,
+                                    const Index& column) const = 0;
+
+  // Runs the region's epilogue on that element, and stores the result.
+  void Finish(codegen::Elements& elements, ir::Expr sum, const Index& matrix, const Index& row,
+              const Index& column, const codegen::Layout& layout) const;
+
+  Value product;
+  Dim matrices;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  Value dense_left;  // If the left operand is in memory as [matrices, rows, depth].
+  std::optional<ConstantMatrices> constant_right;
+};
+
+Step ProductStep(const Region& region, const Operands& operands, const codegen::Layout& layout,
+                 const Machine& machine);
+
+// Splits `extent` into the fewest equal blocks of at most `largest`, each a multiple of `unit`.
+struct Blocks {
+  Blocks(Dim extent, int64_t largest, int64_t unit = 1);
+
+  Dim count;
+  Dim size;
+};
+
+// Calls `body` with the first step of each block of the depth, and its length. There is always one.
+void ForEachDepthBlock(codegen::Kernel& kernel, Dim depth, int64_t block,
+                       const std::function<void(ir::Expr, ir::Expr)>& body);
+
+}  // namespace smelt::cpu

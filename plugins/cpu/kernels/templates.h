@@ -1,0 +1,37 @@
+// The loop nests of the CPU backend, one for each kind of region.
+#pragma once
+
+#include "plugins/codegen/kernel/launch.h"
+#include "plugins/codegen/kernel/library.h"
+#include "plugins/codegen/region.h"
+#include "plugins/cpu/target.h"
+
+namespace smelt::cpu {
+
+using codegen::Region;
+using codegen::Step;
+
+// What every template writes for, and into.
+struct Machine {
+  const Target& target;
+  codegen::Library& library;
+};
+
+// Elementwise, movement and reduction operators, and convolutions of narrow groups.
+Step LoopStep(const Region& region, const Machine& machine);
+// Copies a value of the same shape into the region's result, which is row-major.
+codegen::Launch CopyLaunch(const Region& region, Value source, const Machine& machine);
+// A region that ends in a Concat.
+Step ConcatStep(const Region& region, const Machine& machine);
+
+Step MatMulStep(const Region& region, Node matmul, const Machine& machine);
+Step ConvStep(const Region& region, Node conv, const Machine& machine);
+Step AttentionStep(const Region& region, Node scores, Node mix, const Machine& machine);
+
+// Operators that are never fused.
+Step CumSumStep(const Region& region, const Machine& machine);
+Step ScatterStep(const Region& region, const Machine& machine);
+Step TopKStep(const Region& region, const Machine& machine);
+Step NonZeroStep(const Region& region, const Machine& machine);
+
+}  // namespace smelt::cpu

@@ -1,0 +1,128 @@
+#include "plugins/cpu/kernels/tile.h"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+namespace smelt::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Scalar;
+
+constexpr int64_t kUnroll = 4;
+constexpr int64_t kCacheLine = 64;
+
+enum Parameter {
+  kRows,
+  kLeft,
+  kLeftStride,  // Strides are in bytes.
+  kPanel,
+  kDepth,
+  kSums,
+  kSumsStride,
+  kAccumulates,
+  kAhead,      // What to prefetch,
+  kAheadStep,  // and how many bytes of it to pass in each step of the depth.
+};
+
+void WriteTile(ir::Builder& code, ir::Type vector, int rows, int vectors) {
+  const int64_t element_bytes = BytesOf(vector.scalar);
+  const int64_t vector_bytes = element_bytes * vector.lanes;
+  const auto for_each_sum = [&](const auto& body) {
+    for (int row = 0; row < rows; ++row) {
+      const Expr address = Advance(code.Parameter(kSums), code.Parameter(kSumsStride) * row);
+      for (int v = 0; v < vectors; ++v) body(row * vectors + v, Advance(address, v * vector_bytes));
+    }
+  };
+  std::vector<ir::Variable> sums;
+  for_each_sum([&](int, Expr) { sums.emplace_back(code.Int(0, vector)); });
+  code.If(!Equal(code.Parameter(kAccumulates), 0), [&] {
+    for_each_sum([&](int sum, Expr address) { sums[sum].Set(code.Load(vector, address)); });
+  });
+
+  const auto step = [&](Expr k, int64_t unrolled) {
+    const Expr panel = Advance(code.Parameter(kPanel), k * (vectors * vector_bytes));
+    std::vector<Expr> right(vectors);
+    for (int v = 0; v < vectors; ++v) {
+      right[v] = code.Load(vector, Advance(panel, (unrolled * vectors + v) * vector_bytes));
+    }
+    for (int row = 0; row < rows; ++row) {
+      const Expr start = Advance(code.Parameter(kLeft), code.Parameter(kLeftStride) * row);
+      const Expr left = code.Load(
+          vector.scalar, Advance(Advance(start, k * element_bytes), unrolled * element_bytes));
+      for (int v = 0; v < vectors; ++v) {
+        const ir::Variable& sum = sums[row * vectors + v];
+        sum.Set(MulAdd(left, right[v], sum.Get()));
+      }
+    }
+  };
+  const Expr depth = code.Parameter(kDepth);
+  const Expr unrolled_depth = depth & -kUnroll;
+  code.For(code.Int(0), unrolled_depth, kUnroll, 1, [&](Expr k) {
+    const Expr ahead = Advance(code.Parameter(kAhead), k * code.Parameter(kAheadStep));
+    for (int64_t line = 0; line < ir::CeilDiv(vectors * vector_bytes, 2 * kCacheLine); ++line) {
+      code.Prefetch(Advance(ahead, line * kCacheLine), 2);
+    }
+    for (int64_t unrolled = 0; unrolled < kUnroll; ++unrolled) step(k, unrolled);
+  });
+  code.For(unrolled_depth, depth, 1, 1, [&](Expr k) { step(k, 0); });
+  for_each_sum([&](int sum, Expr address) { code.Store(sums[sum].Get(), address); });
+}
+
+std::unique_ptr<ir::Function> TileFunction(ir::Type vector, TileShape shape) {
+  constexpr Scalar kInt = Scalar::kI64;
+  constexpr Scalar kPointer = Scalar::kPointer;
+  ir::Builder code({},
+                   {kInt, kPointer, kInt, kPointer, kInt, kPointer, kInt, kInt, kPointer, kInt});
+  for (int rows = shape.rows; rows > 0; --rows) {
+    code.If(Equal(code.Parameter(kRows), rows), [&] {
+      WriteTile(code, vector, rows, shape.vectors);
+      code.Return();
+    });
+  }
+  return code.Finish();
+}
+
+}  // namespace
+
+Tile::Tile(const Machine& machine, Scalar scalar, Dim columns)
+    : scalar_(scalar), lanes_(machine.target.vector_bytes / std::max<int64_t>(4, BytesOf(scalar))) {
+  const auto cost = [&](const TileShape& shape) {
+    const int64_t padded = ir::RoundUp(codegen::Typical(columns), int64_t{shape.vectors} * lanes_);
+    return static_cast<double>(padded) / shape.efficiency;
+  };
+  shape_ = *std::min_element(machine.target.tiles.begin(), machine.target.tiles.end(),
+                             [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
+  const std::string name = "tile_" + std::string(NameOf(scalar)) + "_" + std::to_string(rows()) +
+                           "x" + std::to_string(this->columns());
+  function_ = machine.library.Named(name, [&] { return TileFunction({scalar, lanes_}, shape_); });
+}
+
+// The rows are shared evenly, since a last tile of one or two rows would wait on its own sums.
+void Tile::Multiply(ir::Builder& code, const Block& block,
+                    const std::function<void(Expr, Expr)>& after) const {
+  const int64_t element_bytes = BytesOf(scalar_);
+  const Expr tiles = Max(CeilDiv(block.rows, rows()), 1);
+  const Expr fewest = block.rows / tiles;
+  const Expr with_one_more = block.rows - fewest * tiles;
+  const Expr next =
+      block.prefetches ? block.panel.At(block.depth * columns()).address : block.panel.address;
+  const Expr ahead_step =
+      block.prefetches ? CeilDiv(code.Int(columns() * element_bytes), tiles) : code.Int(0);
+  code.For(tiles, [&](Expr tile) {
+    const Expr first = tile * fewest + Min(tile, with_one_more);
+    const Expr count = Select(tile < with_one_more, fewest + 1, fewest);
+    code.Call({}, code.AddressOf(function_),
+              {count, block.left.At(first).address, block.left.stride * element_bytes,
+               block.panel.address, block.depth, block.sums.At(first).address,
+               block.sums.stride * element_bytes, Cast(block.accumulates, Scalar::kI64),
+               Advance(next, tile * (ahead_step * block.depth)), ahead_step});
+    if (after) after(first, count);
+  });
+}
+
+// An odd number of cache lines, for four-byte elements.
+Dim PaddedStride(Dim elements) { return CeilDiv(elements, 32) * 32 + 16; }
+
+}  // namespace smelt::cpu

@@ -1,0 +1,111 @@
+#include "plugins/cpu/native/native.h"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Object/ObjectFile.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/InstCombine/InstCombine.h"
+#include "llvm/Transforms/Scalar.h"
+#include "plugins/cpu/native/link.h"
+#include "plugins/cpu/native/translate.h"
+#include "smelt/module.h"
+
+namespace smelt::cpu {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> MachineFor(const Target& target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  const llvm::Triple triple{llvm::StringRef(target.triple)};
+  std::string error;
+  const llvm::Target* family = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (family == nullptr) throw std::runtime_error(error);
+  return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
+      triple, target.is_x86() ? target.name : "generic", "", {}, llvm::Reloc::PIC_));
+}
+
+void ExportTable(llvm::Module& module, int64_t plan_words) {
+  llvm::IRBuilder<> b(module.getContext());
+  llvm::Constant* none = llvm::ConstantPointerNull::get(b.getPtrTy());
+  llvm::Constant* fields = llvm::ConstantStruct::getAnon(
+      {b.getInt64(sizeof(SmeltModule)), b.getInt64(SMELT_MODULE_ABI_VERSION),
+       b.getInt64(plan_words), module.getFunction("plan"), module.getFunction("run"), none, none});
+  auto* table = new llvm::GlobalVariable(module, fields->getType(), true,
+                                         llvm::GlobalValue::PrivateLinkage, fields);
+  llvm::Function* entry =
+      llvm::Function::Create(llvm::FunctionType::get(b.getPtrTy(), false),
+                             llvm::Function::ExternalLinkage, SMELT_MODULE_ENTRY, module);
+  b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", entry));
+  b.CreateRet(table);
+}
+
+// The templates have already tiled, vectorized and hoisted, so a few clean-ups are all it takes.
+std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  std::string problems;
+  llvm::raw_string_ostream log(problems);
+  if (llvm::verifyModule(module, &log)) throw std::logic_error("invalid LLVM IR: " + problems);
+
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createSROAPass());
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createInstructionCombiningPass());
+  passes.add(llvm::createCFGSimplificationPass());
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream out(object);
+  if (machine.addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    throw std::runtime_error("this build of LLVM cannot write objects for the target");
+  }
+  passes.run(module);
+  return std::string(object);
+}
+
+// Asked of the object, because instruction selection adds calls of its own.
+bool HasUndefinedSymbols(std::string_view object) {
+  const auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, ""}));
+  return std::any_of(file->symbol_begin(), file->symbol_end(), [](llvm::object::SymbolRef symbol) {
+    return (llvm::cantFail(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined) != 0;
+  });
+}
+
+}  // namespace
+
+std::string BuildLibrary(const ir::Module& module, int64_t plan_words, const Target& target) {
+  const std::unique_ptr<llvm::TargetMachine> machine = MachineFor(target);
+  llvm::LLVMContext context;
+  llvm::Module code("module", context);
+  Translate(module, code);
+  const std::string vector_bits = std::to_string(8 * target.vector_bytes);
+  for (llvm::Function& function : code) {
+    if (function.isDeclaration()) continue;
+    // Without these, LLVM splits 512-bit vectors in two.
+    function.addFnAttr("min-legal-vector-width", vector_bits);
+    function.addFnAttr("prefer-vector-width", vector_bits);
+  }
+  ExportTable(code, plan_words);
+  const std::string object = CompileToObject(code, *machine);
+  return Link(object, HasUndefinedSymbols(object), [&] {
+    llvm::Module empty("empty", context);
+    return CompileToObject(empty, *machine);
+  });
+}
+
+std::string ToolchainVersion() { return "LLVM " LLVM_VERSION_STRING; }
+
+}  // namespace smelt::cpu
