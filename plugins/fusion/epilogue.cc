@@ -1,0 +1,129 @@
+#include "plugins/fusion/epilogue.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "plugins/fusion/role.h"
+
+namespace smelt::fusion {
+namespace {
+
+// A vector of results stays whole through a reshape that cuts rows at multiples of this.
+constexpr int64_t kVectorElements = 16;
+
+bool KeepsRows(Value from, Value to) {
+  return from.dim(-1) == to.dim(-1) ||
+         (Mod(from.dim(-1), kVectorElements) == 0 && Mod(to.dim(-1), kVectorElements) == 0);
+}
+
+bool KeepsMatrices(Value from, Value to) {
+  return from.dim(-1) == to.dim(-1) && from.dim(-2) == to.dim(-2);
+}
+
+// The values that follow from one contraction, element for element.
+class Chain {
+ public:
+  enum class Purpose { kEpilogue, kScores };
+
+  Chain(Node contraction, Purpose purpose, const EpilogueLimits& limits)
+      : contraction_(contraction), purpose_(purpose) {
+    Take(contraction, 0);
+    // The earliest user goes first, so a path that leaves the chain and returns ends it.
+    for (Node next = EarliestUser(); next && nodes_.size() < limits.nodes && limits.is_free(next);
+         next = EarliestUser()) {
+      if (!TryToTake(next)) break;
+    }
+    nodes_.resize(closed_);
+  }
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+
+ private:
+  void Take(Node node, int64_t arrangement) {
+    nodes_.push_back(node);
+    std::erase_if(open_uses_, [&](const Use& use) { return use.node == node; });
+    if (open_uses_.empty()) closed_ = nodes_.size();
+    arrangements_[node.output()] = arrangement;
+    for (const Use& use : node.output().uses()) open_uses_.push_back(use);
+  }
+
+  // Null if a value leaves the graph, or enters a body.
+  Node EarliestUser() const {
+    Node earliest;
+    for (const Use& use : open_uses_) {
+      if (!use.node || use.graph != contraction_.graph()) return {};
+      if (!earliest || use.node.Precedes(earliest)) earliest = use.node;
+    }
+    return earliest;
+  }
+
+  bool TryToTake(Node node) {
+    // Operands must agree on where each of the contraction's elements went.
+    std::vector<Value> inside = node.inputs();
+    std::erase_if(inside, [&](Value input) { return !arrangements_.contains(input); });
+    const int64_t arrangement = arrangements_.at(inside[0]);
+    const Role role = RoleOf(node);
+    if (role == Role::kElementwise || node.Is("Identity") ||
+        (role == Role::kSoftmax && purpose_ == Purpose::kScores)) {
+      for (Value input : inside) {
+        if (arrangements_.at(input) != arrangement || !SameShape(input, node.output()))
+          return false;
+      }
+      Take(node, arrangement);
+      return true;
+    }
+    if (inside != std::vector{node.input(0)} || !MayRearrange(node)) return false;
+    Take(node, std::ssize(nodes_));
+    return true;
+  }
+
+  bool MayRearrange(Node node) const {
+    if (!contraction_.Is("MatMul")) return false;
+    if (purpose_ == Purpose::kScores) {
+      return node.Is("Reshape") && KeepsMatrices(node.input(0), node.output());
+    }
+    if (node.Is("Reshape")) return KeepsRows(node.input(0), node.output());
+    return node.Is("Transpose") && node.output().rank() > 0 &&
+           node.attribute("perm").Ints().back() == node.output().rank() - 1;
+  }
+
+  Node contraction_;
+  Purpose purpose_;
+  std::vector<Node> nodes_;
+  size_t closed_ = 0;  // So many of the nodes have no result but the last one's.
+  std::vector<Use> open_uses_;
+  std::unordered_map<Value, int64_t> arrangements_;
+};
+
+// The MatMul that takes these rows of weights, if that makes them attention.
+Node MixOf(const std::vector<Node>& scores) {
+  const Value weights = scores.back().output();
+  const Node mix = weights.only_user();
+  if (std::none_of(scores.begin(), scores.end(), [](Node node) { return node.Is("Softmax"); }) ||
+      !mix.Is("MatMul") || mix.input(0) != weights || mix.graph() != scores[0].graph() ||
+      weights.element_type() != scores[0].output().element_type()) {
+    return {};
+  }
+  Shape rows = mix.output().shape();
+  rows.back() = weights.dim(-1);
+  const bool has_constant = scores[0].input(1).is_constant() || mix.input(1).is_constant();
+  return rows == weights.shape() && !has_constant ? mix : Node();
+}
+
+}  // namespace
+
+std::vector<Node> WithEpilogue(Node contraction, const EpilogueLimits& limits) {
+  std::vector<Node> nodes;
+  if (limits.joins_attention && contraction.Is("MatMul")) {
+    const Chain scores(contraction, Chain::Purpose::kScores, limits);
+    if (const Node mix = MixOf(scores.nodes()); mix && limits.is_free(mix)) {
+      nodes = scores.nodes();
+      contraction = mix;
+    }
+  }
+  const Chain epilogue(contraction, Chain::Purpose::kEpilogue, limits);
+  nodes.insert(nodes.end(), epilogue.nodes().begin(), epilogue.nodes().end());
+  return nodes;
+}
+
+}  // namespace smelt::fusion

@@ -1,0 +1,26 @@
+// What a node costs when its elements are computed inside another node's loop.
+#pragma once
+
+#include <cstdint>
+
+#include "smelt/plugin/graph.h"
+
+namespace smelt::fusion {
+
+enum class Role {
+  kView,         // Only index arithmetic: free, however often it is repeated.
+  kSelection,    // Index arithmetic under a condition: Pad, Concat and the gathers.
+  kElementwise,  // Real arithmetic, to be done once for each element.
+  kReduction,    // A loop for each element.
+  kSoftmax,      // A loop for each row.
+  kContraction,  // Has a tiled loop nest of its own, which others join.
+  kBarrier,      // Never fused.
+};
+
+Role RoleOf(Node node);
+
+// If `part` is `whole` with some last axes cut to 1, how many; otherwise 0. A loop nest computes
+// such an operand once for each row.
+int64_t RowAxes(const Shape& part, const Shape& whole);
+
+}  // namespace smelt::fusion
