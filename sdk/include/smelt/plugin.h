@@ -300,7 +300,8 @@ typedef struct SmeltHost {
   SmeltResult (*erase)(SmeltCall* call, SmeltNode* node); /* one whose outputs are unused */
   /* For annotations on nodes of the domain "smelt"; other nodes are built anew. */
   SmeltResult (*set_attribute)(SmeltCall* call, SmeltNode* node, const SmeltAttribute* attribute);
-  /* In a backend pass: replaces the node by primitives and operators that the backend keeps. */
+  /* In a backend pass, replaces the node by primitives and operators that the backend keeps. In an
+   * IR pass, replaces the call of a local function by its body. */
   SmeltResult (*expand)(SmeltCall* call, SmeltNode* node);
   /* Moves nodes of one graph into the body of a new `smelt.Region`. The body's inputs match the
    * region's by position, and it uses constants directly. The outputs are the values that are used

@@ -161,9 +161,6 @@ void AddChangeFunctions(SmeltHost& host) {
   };
   host.expand = [](SmeltCall* handle, SmeltNode* node) {
     Call& call = Call::Of(handle);
-    if (call.draft == nullptr || !call.draft->lowered()) {
-      return call.Fail("only a backend pass can expand a node");
-    }
     const auto keeps_whole = [&](const Node& part) {
       const absl::StatusOr<bool> keeps = AskKeepsWhole(call.session, part);
       if (!keeps.ok()) call.Fail(std::string(keeps.status().message()));

@@ -84,6 +84,17 @@ absl::Status Draft::Infer(Node& node) {
   return inferred;
 }
 
+absl::Status Draft::CheckOpset(const Node& node) const {
+  const Schemas* schemas = session_.model.info.schemas.get();
+  const bool any_opset = lowered_ || session_.settings.backend != nullptr;
+  if (!any_opset && schemas != nullptr && !schemas->CanWrite(node)) {
+    return absl::FailedPreconditionError(absl::StrCat("opset ", session_.model.opset(node.domain()),
+                                                      " cannot express this ",
+                                                      node.QualifiedType()));
+  }
+  return absl::OkStatus();
+}
+
 bool Draft::WorthFolding(const Node& node) const {
   // Runtimes recognize a quantized weight by this node.
   if (node.Is("DequantizeLinear") || !node.bodies().empty()) return false;
@@ -107,13 +118,7 @@ absl::StatusOr<std::vector<Value*>> Draft::Complete(Node& node) {
       return constants;
     }
   }
-  const Schemas* schemas = session_.model.info.schemas.get();
-  const bool any_opset = lowered_ || session_.settings.backend != nullptr;
-  if (!any_opset && schemas != nullptr && !schemas->CanWrite(node)) {
-    return absl::FailedPreconditionError(absl::StrCat("opset ", session_.model.opset(node.domain()),
-                                                      " cannot express this ",
-                                                      node.QualifiedType()));
-  }
+  ABSL_RETURN_IF_ERROR(CheckOpset(node));
   return OutputsOf(node);
 }
 
@@ -180,13 +185,29 @@ absl::StatusOr<std::vector<Value*>> Draft::Inline(const Graph& body,
   if (body.parent() == nullptr || arguments.size() != body.inputs().size()) {
     return absl::InvalidArgumentError("inlining takes a body, and a value for each of its inputs");
   }
-  Graph* copy = CloneGraph(body);
-  copy->facts.clear();  // inference asks for them again, as part of the draft
-  const std::vector<Node*> nodes = copy->nodes();
+  return Adopt(*CloneGraph(body), arguments);
+}
+
+absl::StatusOr<std::vector<Value*>> Draft::InlineFunction(const Node& call) {
+  const Schemas* schemas = session_.model.info.schemas.get();
+  if (schemas == nullptr || !schemas->IsLocalFunction(call)) {
+    return absl::FailedPreconditionError("before lowering only a local function can be expanded");
+  }
+  ABSL_ASSIGN_OR_RETURN(Graph * body, schemas->FunctionBody(call));
+  const std::vector<Node*> nodes = AllNodes(*body);
+  ABSL_ASSIGN_OR_RETURN(std::vector<Value*> results, Adopt(*body, call.inputs()));
+  for (const Node* node : nodes) ABSL_RETURN_IF_ERROR(CheckOpset(*node));
+  return results;
+}
+
+absl::StatusOr<std::vector<Value*>> Draft::Adopt(Graph& detached,
+                                                 std::span<Value* const> arguments) {
+  detached.facts.clear();  // inference asks for them again, as part of the draft
+  const std::vector<Node*> nodes = detached.nodes();
   absl::StatusOr<std::vector<Value*>> results =
-      InlineBody(*copy, arguments, Anchor() != nullptr ? *Anchor() : *graph_.return_node());
+      InlineBody(detached, arguments, Anchor() != nullptr ? *Anchor() : *graph_.return_node());
   if (!results.ok()) {
-    copy->Clear();
+    detached.Clear();
     return results;
   }
   for (Node* node : nodes) nodes_[node->id()] = {node};

@@ -27,6 +27,8 @@ class Draft {
                                             Attributes attributes, int num_outputs);
   absl::StatusOr<std::vector<Value*>> Evaluate(const Node& node);
   absl::StatusOr<std::vector<Value*>> Inline(const Graph& body, std::span<Value* const> arguments);
+  // The body of the local function that `call` calls, on its inputs.
+  absl::StatusOr<std::vector<Value*>> InlineFunction(const Node& call);
   absl::StatusOr<Value*> Dims(std::span<const Dim> elements, std::span<const int64_t> shape);
 
   const Session& session() const { return session_; }
@@ -48,6 +50,8 @@ class Draft {
 
   Node* Anchor() const { return anchor_ != nullptr && !anchor_->erased() ? anchor_ : nullptr; }
   absl::StatusOr<Node*> Insert(NodeSpec spec);
+  absl::StatusOr<std::vector<Value*>> Adopt(Graph& detached, std::span<Value* const> arguments);
+  absl::Status CheckOpset(const Node& node) const;
   absl::Status Infer(Node& node);
   absl::StatusOr<std::vector<Value*>> Complete(Node& node);
   bool WorthFolding(const Node& node) const;

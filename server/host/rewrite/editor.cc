@@ -97,6 +97,7 @@ absl::Status Editor::SetAttribute(Node& node, std::string_view name, AttributeVa
 
 absl::Status Editor::Expand(Node& node, const LoweringOptions& options) {
   Discard();
+  if (!draft_.lowered()) return InlineFunction(node);
   Model& model = draft_.session().model;
   const int64_t first_new = model.node_id_limit();
   ABSL_ASSIGN_OR_RETURN(const std::vector<Value*> results,
@@ -108,6 +109,19 @@ absl::Status Editor::Expand(Node& node, const LoweringOptions& options) {
     if (result != nullptr) TouchAround(*result);
   }
   return absl::OkStatus();
+}
+
+absl::Status Editor::InlineFunction(Node& call) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Value*> results, draft_.InlineFunction(call));
+  std::vector<Replacement> replacements;
+  for (size_t i = 0; i < call.outputs().size(); ++i) {
+    if (call.output(i) == nullptr) continue;
+    if (i >= results.size() || results[i] == nullptr) {
+      return absl::InvalidArgumentError("the function lacks an output of its call");
+    }
+    replacements.push_back({call.output(i), results[i]});
+  }
+  return Replace(std::move(replacements));
 }
 
 absl::StatusOr<Node*> Editor::Fuse(std::span<Node* const> nodes, Attributes attributes) {

@@ -41,6 +41,7 @@ class Editor {
     Value* to;
     std::vector<Node*> users;
   };
+  absl::Status InlineFunction(Node& call);
   void Settle(std::span<const Moved> moves);
   void EraseUnused(std::span<Node* const> nodes);
   void TouchAround(const Value& value);

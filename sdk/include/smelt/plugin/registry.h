@@ -7,7 +7,10 @@
 #ifndef SMELT_PLUGIN_REGISTRY_H_
 #define SMELT_PLUGIN_REGISTRY_H_
 
+#include <charconv>
+#include <cstdint>
 #include <exception>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -23,11 +26,26 @@ enum class OptionType {
   kString = SMELT_OPTION_STRING,
 };
 
-// {"max-growth", OptionType::kInt, "4096", "Bytes by which one fold may grow the model."}
+// Option::Int("max-growth", 4096, "Bytes by which one fold may grow the model.")
 struct Option {
+  static Option Bool(const char* name, bool default_value, const char* doc) {
+    return {name, OptionType::kBool, default_value ? "true" : "false", doc};
+  }
+  static Option Int(const char* name, int64_t default_value, const char* doc) {
+    return {name, OptionType::kInt, std::to_string(default_value), doc};
+  }
+  static Option Float(const char* name, double default_value, const char* doc) {
+    char text[32];
+    const std::to_chars_result written = std::to_chars(text, text + sizeof text, default_value);
+    return {name, OptionType::kFloat, {text, written.ptr}, doc};
+  }
+  static Option String(const char* name, const char* default_value, const char* doc) {
+    return {name, OptionType::kString, default_value, doc};
+  }
+
   const char* name = nullptr;
   OptionType type = OptionType::kBool;
-  const char* default_value = nullptr;
+  std::string default_value;
   const char* doc = nullptr;
 };
 
@@ -69,14 +87,14 @@ inline const SmeltPlugin* Enter(const SmeltHost* table, SmeltPlugin& plugin) {
   return &plugin;
 }
 
-// Owns the C form of a list of options.
+// The C form of a list of options, which it refers to.
 class Options {
  public:
   explicit Options(const std::vector<Option>& options) : options_(options.size()) {
     for (size_t i = 0; i < options.size(); ++i) {
       const auto& [name, type, default_value, doc] = options[i];
       options_[i] = {sizeof(SmeltOption), name, doc, static_cast<SmeltOptionType>(type),
-                     default_value};
+                     default_value.c_str()};
       list_.Add(&options_[i]);
     }
   }

@@ -59,9 +59,8 @@ class Rewriter : public Builder {
     return outcome.ok();
   }
 
-  // The rest is for backend passes.
-
-  // Replaces the node by primitives and operators that the backend keeps whole.
+  // In a backend pass, replaces the node by primitives and operators that the backend keeps whole.
+  // In an IR pass, replaces the call of a local function by its body, and declines other nodes.
   Outcome Expand(Node node) { return OutcomeOf(abi::host->expand(call(), node.handle())); }
 
   // Moves nodes of one graph, given in any order, into the body of a new smelt.Region. The body's
