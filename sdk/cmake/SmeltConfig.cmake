@@ -1,0 +1,25 @@
+# What find_package(Smelt) gives. This file lies in PREFIX/lib/cmake/Smelt.
+#
+#   Smelt::sdk                        the headers, for plugins and for a backend's modules
+#   smelt_add_plugin(NAME SOURCE...)  a plugin, built as plugins/NAME.so in the build folder
+
+get_filename_component(Smelt_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+
+if(NOT TARGET Smelt::sdk)
+  add_library(Smelt::sdk INTERFACE IMPORTED)
+  set_target_properties(Smelt::sdk PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${Smelt_PREFIX}/include")
+endif()
+
+function(smelt_add_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE Smelt::sdk)
+  # A plugin takes no symbol from the host, and shows it only one.
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES
+    PREFIX ""
+    CXX_STANDARD 20
+    C_VISIBILITY_PRESET hidden
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+endfunction()
