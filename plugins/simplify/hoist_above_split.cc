@@ -3,6 +3,7 @@
 //
 //   Reshape(piece, [b, s, h, d]) of each   =>  Split(Reshape(x, [b, s, 3 * h, d]))
 //   Transpose(piece, p) of most            =>  Split(Transpose(x, p)), and the rest make up for it
+//   Squeeze(piece) of [3, b, h, s, d]      =>  Split of [b, 3 * h, s, d]
 
 #include <algorithm>
 #include <optional>
@@ -42,6 +43,20 @@ Values SplitLike(Value whole, int64_t axis, const std::vector<int64_t>& sizes, R
   return graph.BuildMany("Split", {whole, graph.Ints(sizes)}, {{"axis", axis}}, sizes.size());
 }
 
+int64_t PlaceOf(int64_t axis, const std::vector<int64_t>& perm) {
+  return std::ranges::find(perm, axis) - perm.begin();
+}
+
+// Keeps the axes before `first`. Null unless the others have constant sizes above zero.
+Value ReshapeTail(Value x, const Shape& shape, int64_t first, Rewriter& graph) {
+  std::vector<int64_t> target(shape.size());
+  for (size_t axis = first; axis < shape.size(); ++axis) {
+    target[axis] = shape[axis].constant().value_or(0);
+    if (target[axis] == 0) return {};
+  }
+  return graph.Reshape(x, target);
+}
+
 Outcome HoistReshapes(Node reshape, Rewriter& graph) {
   const std::optional<Fan> fan = FindFan(reshape);
   const Value whole = reshape.input(0).producer().input(0);
@@ -65,13 +80,40 @@ Outcome HoistReshapes(Node reshape, Rewriter& graph) {
     if (own != shape) return Decline("the pieces are reshaped differently");
     results.push_back(reader.output());
   }
-  std::vector<int64_t> target(fan->axis, 0);
-  target.push_back(total);
-  for (size_t axis = target.size(); axis < shape.size(); ++axis) {
-    target.push_back(shape[axis].constant().value_or(0));
+  Shape joined = shape;
+  joined[fan->axis] = total;
+  const Value reshaped = ReshapeTail(whole, joined, fan->axis, graph);
+  return reshaped ? graph.Replace(results, SplitLike(reshaped, fan->axis, counts, graph))
+                  : NoMatch();
+}
+
+Outcome HoistSqueezes(Node squeeze, Rewriter& graph) {
+  const std::optional<Fan> fan = FindFan(squeeze);
+  const Node transpose = squeeze.input(0).producer().input(0).producer();
+  std::vector<int64_t> perm = transpose.attribute("perm").Ints();
+  if (!fan || !transpose.Is("Transpose") || perm.empty()) return NoMatch();
+  const Value source = transpose.input(0);
+  if (!source.producer().Is("Reshape") || !transpose.output().has_one_use()) return NoMatch();
+  Values results;
+  for (const Node reader : fan->readers) {
+    const std::optional<int64_t> axis = reader.input(1).int_scalar();
+    if (axis != fan->axis && axis != fan->axis - source.rank()) return NoMatch();
+    results.push_back(reader.output());
   }
-  if (std::find(target.begin() + fan->axis, target.end(), 0) != target.end()) return NoMatch();
-  return graph.Replace(results, SplitLike(graph.Reshape(whole, target), fan->axis, counts, graph));
+
+  // The axis that is split joins the one that follows it in the source.
+  const int64_t parts = perm[fan->axis];
+  const std::optional<int64_t> size = source.dim(parts + 1).constant();
+  if (!size) return NoMatch();
+  Shape joined = source.shape();
+  joined[parts + 1] *= joined[parts];
+  joined.erase(joined.begin() + parts);
+  const Value reshaped = ReshapeTail(source, joined, parts, graph);
+  if (!reshaped) return NoMatch();
+  perm.erase(perm.begin() + fan->axis);
+  for (int64_t& axis : perm) axis -= axis > parts ? 1 : 0;
+  return graph.Replace(results, SplitLike(graph.Transpose(reshaped, perm), PlaceOf(parts, perm),
+                                          std::vector<int64_t>(results.size(), *size), graph));
 }
 
 Outcome HoistTransposes(Node transpose, Rewriter& graph) {
@@ -88,13 +130,12 @@ Outcome HoistTransposes(Node transpose, Rewriter& graph) {
   }
   if (2 * alike <= fan->readers.size()) return NoMatch();
 
-  const auto place_of = [&](int64_t axis) { return std::ranges::find(perm, axis) - perm.begin(); };
   const Value whole = graph.Transpose(transpose.input(0).producer().input(0), perm);
-  Values pieces = SplitLike(whole, place_of(fan->axis), sizes, graph);
+  Values pieces = SplitLike(whole, PlaceOf(fan->axis, perm), sizes, graph);
   Values results;
   for (size_t i = 0; i < pieces.size(); ++i) {
     std::vector<int64_t> rest = fan->readers[i].attribute("perm").Ints();
-    for (int64_t& axis : rest) axis = place_of(axis);
+    for (int64_t& axis : rest) axis = PlaceOf(axis, perm);
     if (!std::ranges::is_sorted(rest)) pieces[i] = graph.Transpose(pieces[i], rest);
     results.push_back(fan->readers[i].output());
   }
@@ -107,7 +148,9 @@ const Registered kPass(Pass{
     .targets = {"onnx"},
     .stages = {"combine"},
     .order = 445,
-    .rules = {{"Reshape", HoistReshapes}, {"Transpose", HoistTransposes}},
+    .rules = {{"Reshape", HoistReshapes},
+              {"Squeeze", HoistSqueezes},
+              {"Transpose", HoistTransposes}},
 });
 
 }  // namespace

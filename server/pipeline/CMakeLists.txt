@@ -1,1 +1,2 @@
 add_subdirectory(resolve)
+add_subdirectory(job)

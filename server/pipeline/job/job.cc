@@ -1,0 +1,76 @@
+#include "server/pipeline/job/job.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "server/host/plugin_set.h"
+#include "server/pipeline/job/catalog.h"
+#include "server/pipeline/job/failure.h"
+#include "server/pipeline/job/reproducer.h"
+#include "server/pipeline/job/session.h"
+#include "server/pipeline/job/verify/verification.h"
+#include "server/pipeline/resolve/resolve.h"
+
+namespace smelt::server {
+namespace {
+
+absl::Status RunSteps(const JobSetup& setup, Session& session, JobResult& result) {
+  if (!setup.options.fallback().empty()) {
+    return Blame(v1::Failure::UNSUPPORTED,
+                 absl::UnimplementedError("--fallback is not supported: a bundle has one backend"));
+  }
+  ABSL_RETURN_IF_ERROR(session.Simplify());
+  if (setup.compiles()) {
+    ABSL_RETURN_IF_ERROR(session.Lower());
+  }
+  ABSL_ASSIGN_OR_RETURN(result.files, session.WriteResult());
+  if (!setup.options.has_verify()) return absl::OkStatus();
+  return session.journal().Step("verify", [&] { return VerifyResult(setup, session, result); });
+}
+
+void RunResolved(const JobSetup& setup, JobResult& result) {
+  *result.report.mutable_pipeline() = setup.options.pipeline();
+  Session session(setup, result);
+  const absl::Status status = RunSteps(setup, session, result);
+  if (status.ok()) return;
+  result.files.clear();
+  result.failure = ToFailure(status);
+  if (result.failure->kind() == v1::Failure::PLUGIN_FAILED && !result.failure->pass().empty()) {
+    WriteReproducer(setup, session.passes()->runs(), result);
+  }
+}
+
+}  // namespace
+
+struct JobRunner::Plugins {
+  PluginSet set;
+  v1::Catalog catalog;
+};
+
+absl::StatusOr<std::unique_ptr<JobRunner>> JobRunner::Create(
+    const std::vector<std::string>& plugin_dirs) {
+  auto plugins = std::make_unique<Plugins>();
+  ABSL_ASSIGN_OR_RETURN(plugins->set, PluginSet::Load(plugin_dirs));
+  ABSL_ASSIGN_OR_RETURN(plugins->catalog, MakeCatalog(plugins->set));
+  return std::unique_ptr<JobRunner>(new JobRunner(std::move(plugins)));
+}
+
+JobRunner::JobRunner(std::unique_ptr<Plugins> plugins) : plugins_(std::move(plugins)) {}
+JobRunner::~JobRunner() = default;
+
+const v1::Catalog& JobRunner::catalog() const { return plugins_->catalog; }
+
+JobResult JobRunner::Run(const Job& job) const {
+  const Stopwatch stopwatch;
+  JobResult result;
+  const absl::StatusOr<v1::JobOptions> options = ResolveOptions(catalog(), job.options, job.target);
+  if (options.ok()) {
+    RunResolved({job, *options, plugins_->set}, result);
+  } else {
+    result.failure = ToFailure(Blame(v1::Failure::INVALID_OPTIONS, options.status()));
+  }
+  result.report.set_seconds(stopwatch.seconds());
+  return result;
+}
+
+}  // namespace smelt::server

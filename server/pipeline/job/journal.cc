@@ -1,0 +1,51 @@
+#include "server/pipeline/job/journal.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "sdk/support/file.h"
+#include "server/pipeline/job/failure.h"
+
+namespace smelt::server {
+namespace {
+
+// A model can be odd at every node.
+constexpr int kMaxWarnings = 50;
+
+}  // namespace
+
+void Journal::Announce(std::string_view step, std::string_view plugin) const {
+  if (!job_.on_progress) return;
+  v1::Progress progress;
+  progress.set_step(step);
+  progress.set_plugin(plugin);
+  progress.set_nodes(nodes_);
+  job_.on_progress(progress);
+}
+
+absl::Status Journal::Step(std::string_view name, absl::FunctionRef<absl::Status()> run,
+                           std::string_view plugin) {
+  Announce(name, plugin);
+  const Stopwatch stopwatch;
+  absl::Status status = run();
+  v1::StepReport& step = *report().add_steps();
+  step.set_name(name);
+  step.set_seconds(stopwatch.seconds());
+  return status;
+}
+
+void Journal::Warn(std::string_view text) {
+  const int count = report().warnings_size();
+  const std::string warning = count < kMaxWarnings ? AsUtf8(text) : "more warnings are left out";
+  if (!absl::c_linear_search(report().warnings(), warning)) report().add_warnings(warning);
+}
+
+absl::Status Journal::WriteDebugFile(const std::string& path, std::string_view text) {
+  const std::string full_path = absl::StrCat(job_.output_dir, "/", path);
+  ABSL_RETURN_IF_ERROR(CreateFolders(full_path.substr(0, full_path.rfind('/'))));
+  ABSL_RETURN_IF_ERROR(WriteFile(full_path, text));
+  result_.debug_files.push_back(path);
+  return absl::OkStatus();
+}
+
+}  // namespace smelt::server

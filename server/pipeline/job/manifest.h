@@ -1,0 +1,20 @@
+#ifndef SERVER_PIPELINE_JOB_MANIFEST_H_
+#define SERVER_PIPELINE_JOB_MANIFEST_H_
+
+#include <string>
+#include <string_view>
+
+#include "server/graph/graph.h"
+#include "server/host/host.h"
+
+namespace smelt::server {
+
+inline constexpr char kManifestFile[] = "manifest.json";
+
+// The text of a bundle's manifest; see docs/bundles.md. `graph` is lowered.
+std::string MakeManifest(const Graph& graph, const CompiledBundle& bundle,
+                         std::string_view model_sha256);
+
+}  // namespace smelt::server
+
+#endif  // SERVER_PIPELINE_JOB_MANIFEST_H_

@@ -1,0 +1,186 @@
+#include "server/pipeline/job/pass_manager.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "server/graph/edit.h"
+#include "server/graph/printer.h"
+#include "server/graph/verifier.h"
+#include "server/pipeline/job/failure.h"
+#include "server/pipeline/resolve/names.h"
+
+namespace smelt::server {
+namespace {
+
+absl::Status PassFailure(const PassRun& run, std::string_view what, std::string_view node,
+                         std::string_view reason) {
+  v1::Failure failure;
+  failure.set_kind(v1::Failure::PLUGIN_FAILED);
+  failure.set_plugin(run.loaded->plugin);
+  failure.set_pass(run.full_name);
+  failure.set_node(AsUtf8(node));
+  failure.set_message(
+      AsUtf8(absl::StrCat("the pass ", run.full_name, " of the plugin ", run.loaded->plugin, " ",
+                          what, node.empty() ? "" : " at ", node, ": ", reason)));
+  return ToStatus(failure);
+}
+
+void AddToReport(const PassResult& result, v1::PassReport& report) {
+  report.set_rounds(report.rounds() + 1);
+  report.set_rewrites(report.rewrites() + result.rewrites);
+  // Every round meets again what the last one declined.
+  report.set_matches(report.rewrites() + std::max<int64_t>(result.matches - result.rewrites, 0));
+  report.clear_declined();
+  for (const auto& [reason, count] : result.declined) {
+    (*report.mutable_declined())[AsUtf8(reason)] += count;
+  }
+  for (const auto& [name, amount] : result.counters) {
+    (*report.mutable_counters())[AsUtf8(name)] += amount;
+  }
+  if (result.changed) report.set_outcome(v1::PassReport::CHANGED);
+}
+
+}  // namespace
+
+// One pass of the stage that is running.
+struct PassManager::Slot {
+  PassRun run;
+  const v1::PassConfig* config;
+  v1::PassReport* report;
+  int64_t idle_at = -1;  // the version of the graph in which it found nothing to do
+};
+
+PassManager::PassManager(const v1::JobOptions& options, const PluginSet& plugins, Model& model,
+                         Host& host, Journal& journal)
+    : options_(options), plugins_(plugins), model_(model), host_(host), journal_(journal) {}
+
+absl::Status PassManager::RunStages(bool backend) {
+  Recount();
+  for (int i = 0; i < options_.pipeline().stages_size(); ++i) {
+    const std::string& first = options_.pipeline().stages(i).passes(0).name();
+    if (plugins_.FindPass(first)->is_backend_pass == backend) {
+      ABSL_RETURN_IF_ERROR(RunStage(i));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PassManager::RunStage(int index) {
+  const v1::Stage& stage = options_.pipeline().stages(index);
+  const std::vector<std::string> full_names = FullNames(stage);
+  std::vector<Slot> slots;
+  for (int i = 0; i < stage.passes_size(); ++i) {
+    const v1::PassConfig& config = stage.passes(i);
+    v1::PassReport* report = journal_.report().add_passes();
+    report->set_full_name(full_names[i]);
+    report->set_name(config.name());
+    report->set_outcome(v1::PassReport::SKIPPED);
+    report->set_skip_reason(config.skip_reason());
+    slots.push_back({{index, i, full_names[i], plugins_.FindPass(config.name())}, &config, report});
+  }
+  v1::StageReport& report = *journal_.report().add_stages();
+  report.set_name(stage.name());
+
+  std::vector<std::string> changers;
+  do {
+    report.set_rounds(report.rounds() + 1);
+    changers.clear();
+    for (Slot& slot : slots) {
+      ABSL_ASSIGN_OR_RETURN(const bool changed, RunToFixedPoint(slot));
+      if (changed) changers.push_back(slot.run.full_name);
+    }
+  } while (!changers.empty() && report.rounds() < stage.max_rounds());
+
+  if (!changers.empty() && stage.max_rounds() > 1) {
+    report.mutable_still_changing()->Assign(changers.begin(), changers.end());
+    journal_.Warn(
+        absl::StrCat("the stage ", stage.name(), " stopped after ", report.rounds(),
+                     " rounds; still changing the graph: ", absl::StrJoin(changers, ", ")));
+  }
+  return absl::OkStatus();
+}
+
+bool PassManager::MayRun(Slot& slot) const {
+  if (slot.config->has_enabled() && !slot.config->enabled()) return false;
+  if (halt_after_ && runs_.size() >= *halt_after_) return false;
+  if (options_.has_stop_after() && runs_.size() >= options_.stop_after() &&
+      !slot.run.loaded->required) {
+    if (slot.report->rounds() == 0) {
+      slot.report->set_skip_reason(
+          absl::StrCat("stopped after ", options_.stop_after(), " passes"));
+    }
+    return false;
+  }
+  return slot.idle_at != version_;
+}
+
+absl::StatusOr<bool> PassManager::RunToFixedPoint(Slot& slot) {
+  const uint32_t max_rounds = std::max(slot.config->max_rounds(), 1U);
+  for (uint32_t round = 0; round < max_rounds; ++round) {
+    if (!MayRun(slot)) return round > 0;
+    ABSL_ASSIGN_OR_RETURN(const bool changed, RunOnce(slot));
+    if (!changed) return round > 0;
+  }
+  if (max_rounds > 1) {
+    slot.report->set_hit_cap(true);
+    journal_.Warn(absl::StrCat("the pass ", slot.run.full_name, " stopped after ", max_rounds,
+                               " rounds, still changing the graph"));
+  }
+  return true;
+}
+
+absl::StatusOr<bool> PassManager::RunOnce(Slot& slot) {
+  v1::PassReport& report = *slot.report;
+  PassRun& run = runs_.emplace_back(slot.run);
+  journal_.Announce(run.full_name, run.loaded->plugin);
+  ABSL_RETURN_IF_ERROR(Dump(options_.dump_before(), "before"));
+  if (report.rounds() == 0) report.set_outcome(v1::PassReport::NOT_CHANGED);
+
+  const Stopwatch stopwatch;
+  const bool erased = slot.config->remove_dead_code_first() && EraseDeadNodes(model_.graph()) > 0;
+  const auto& values = slot.config->options();
+  PassResult result = host_.RunPass(*run.loaded, {values.begin(), values.end()});
+  run.changed = result.changed |= erased;
+  const absl::Status valid = result.status.ok() && run.changed ? Verify(model_) : absl::OkStatus();
+  report.set_seconds(report.seconds() + stopwatch.seconds());
+  AddToReport(result, report);
+  for (const std::string& warning : result.warnings) {
+    journal_.Warn(absl::StrCat(run.loaded->name, ": ", warning));
+  }
+  if (!result.status.ok() || !valid.ok()) {
+    report.set_outcome(v1::PassReport::FAILED);
+    return valid.ok() ? PassFailure(run, "failed", result.failed_node, result.status.message())
+                      : PassFailure(run, "broke the graph", "", valid.message());
+  }
+
+  if (run.changed) {
+    ++version_;
+    report.set_node_change(report.node_change() + Recount());
+    model_.ReleaseUnusedConstants();
+  } else {
+    slot.idle_at = version_;
+  }
+  ABSL_RETURN_IF_ERROR(Dump(options_.dump_after(), "after"));
+  return run.changed;
+}
+
+absl::Status PassManager::Dump(const google::protobuf::RepeatedPtrField<std::string>& selectors,
+                               std::string_view when) {
+  const std::string& name = runs_.back().full_name;
+  if (halt_after_ || Select(selectors, name) == Selection::kNone) return absl::OkStatus();
+  return journal_.WriteDebugFile(absl::StrCat("dumps/", absl::Dec(runs_.size(), absl::kZeroPad3),
+                                              "-", name, ".", when, ".txt"),
+                                 ToString(model_.graph()));
+}
+
+// Returns by how much the number of nodes has grown.
+int64_t PassManager::Recount() {
+  const int64_t before = std::exchange(nodes_, std::ssize(AllNodes(model_.graph())));
+  journal_.set_nodes(nodes_);
+  return nodes_ - before;
+}
+
+}  // namespace smelt::server

@@ -1,0 +1,63 @@
+// One model on its way through a job.
+#ifndef SERVER_PIPELINE_JOB_SESSION_H_
+#define SERVER_PIPELINE_JOB_SESSION_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/graph/model.h"
+#include "server/host/host.h"
+#include "server/pipeline/job/job.h"
+#include "server/pipeline/job/journal.h"
+#include "server/pipeline/job/pass_manager.h"
+
+namespace smelt::server {
+
+// What stays the same all through a job.
+struct JobSetup {
+  const Job& job;
+  const v1::JobOptions& options;  // resolved
+  const PluginSet& plugins;
+
+  bool compiles() const;
+};
+
+class Session {
+ public:
+  Session(const JobSetup& setup, JobResult& result);
+
+  // Imports the model and runs the IR passes. With `halt_after`, only that many passes run, here
+  // and in Lower.
+  absl::Status Simplify(std::optional<size_t> halt_after = std::nullopt);
+  // Lowers the model to what the backend supports, and runs the backend passes.
+  absl::Status Lower();
+
+  // Both write into the job's output folder, and return the files' paths within it. The result is
+  // the optimized model or the bundle.
+  absl::StatusOr<std::vector<std::string>> WriteResult();
+  absl::StatusOr<std::vector<std::string>> Export(const std::string& path);
+
+  Model& model() { return *model_; }
+  Journal& journal() { return journal_; }
+  const PassManager* passes() const { return passes_ ? &*passes_ : nullptr; }
+
+ private:
+  absl::Status Import();
+  absl::Status LowerOperators();
+  absl::StatusOr<std::vector<std::string>> Compile();
+  absl::Status BackendFailure(const absl::Status& status) const;
+
+  const JobSetup& setup_;
+  Journal journal_;
+  const LoadedBackend* backend_;
+  std::unique_ptr<Model> model_;
+  std::optional<Host> host_;
+  std::optional<PassManager> passes_;
+};
+
+}  // namespace smelt::server
+
+#endif  // SERVER_PIPELINE_JOB_SESSION_H_

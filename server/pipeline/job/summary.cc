@@ -1,0 +1,71 @@
+#include "server/pipeline/job/summary.h"
+
+#include <cstdint>
+#include <optional>
+
+#include "server/pipeline/job/failure.h"
+
+namespace smelt::server {
+namespace {
+
+// The product of the sizes from `first_axis` on; none unless they are all known.
+std::optional<double> Volume(const Value* value, size_t first_axis = 0) {
+  const auto shape = value != nullptr ? value->type().StaticShape() : std::nullopt;
+  if (!shape) return std::nullopt;
+  double volume = 1;
+  for (size_t axis = first_axis; axis < shape->size(); ++axis) volume *= (*shape)[axis];
+  return volume;
+}
+
+std::optional<double> SizeFromEnd(const Value* value, size_t place) {
+  const auto shape = value != nullptr ? value->type().StaticShape() : std::nullopt;
+  if (!shape || shape->size() < place) return std::nullopt;
+  return (*shape)[shape->size() - place];
+}
+
+std::optional<double> Times(std::optional<double> a, std::optional<double> b) {
+  return a && b ? std::optional(*a * *b) : std::nullopt;
+}
+
+std::optional<double> MultiplyAdds(const Node& node) {
+  const Value* x = node.input(0);
+  const Value* y = node.output();
+  if (node.Is("MatMul") || node.Is("MatMulInteger")) return Times(Volume(y), SizeFromEnd(x, 1));
+  if (node.Is("Gemm")) return Times(Volume(x), SizeFromEnd(y, 1));
+  if (node.Is("Conv") || node.Is("ConvInteger")) return Times(Volume(y), Volume(node.input(1), 1));
+  if (node.Is("ConvTranspose")) return Times(Volume(x), Volume(node.input(1), 1));
+  if (node.Is("Attention")) {
+    const auto keys = SizeFromEnd(node.output(1) != nullptr ? node.output(1) : node.input(1), 2);
+    const auto scores = Times(Volume(x), keys);
+    const auto sums = Times(Volume(y), keys);
+    return scores && sums ? std::optional(*scores + *sums) : std::nullopt;
+  }
+  return 0;
+}
+
+}  // namespace
+
+v1::ModelSummary Summarize(Model& model) {
+  v1::ModelSummary summary;
+  double flops = 0;
+  bool knows_flops = true;
+  for (const Node* node : AllNodes(model.graph())) {
+    summary.set_nodes(summary.nodes() + 1);
+    ++(*summary.mutable_nodes_by_type())[AsUtf8(node->QualifiedType())];
+    const std::optional<double> work = MultiplyAdds(*node);
+    // How often a body runs depends on the data.
+    knows_flops &= node->graph() == &model.graph() ? work.has_value() : work == 0.0;
+    flops += 2 * work.value_or(0);
+  }
+  if (knows_flops && flops < 0x1p63) summary.set_flops(static_cast<int64_t>(flops));
+
+  int64_t bytes = 0;
+  for (const Value* constant : model.Constants()) bytes += constant->constant()->byte_size();
+  for (const Value* input : model.graph().inputs()) {
+    if (const Tensor* fallback = input->default_value()) bytes += fallback->byte_size();
+  }
+  summary.set_parameter_bytes(bytes);
+  return summary;
+}
+
+}  // namespace smelt::server

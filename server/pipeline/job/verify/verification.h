@@ -1,0 +1,17 @@
+#ifndef SERVER_PIPELINE_JOB_VERIFY_VERIFICATION_H_
+#define SERVER_PIPELINE_JOB_VERIFY_VERIFICATION_H_
+
+#include "absl/status/status.h"
+#include "server/pipeline/job/job.h"
+#include "server/pipeline/job/session.h"
+
+namespace smelt::server {
+
+// Runs the original in the reference evaluator, and compares the files that `session` has written
+// with it. On a mismatch, bisects the job's steps for the first that changed the outputs. What
+// cannot be verified is no failure: the report says so.
+absl::Status VerifyResult(const JobSetup& setup, Session& session, JobResult& result);
+
+}  // namespace smelt::server
+
+#endif  // SERVER_PIPELINE_JOB_VERIFY_VERIFICATION_H_
