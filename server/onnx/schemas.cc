@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "onnx/checker.h"
@@ -74,9 +75,10 @@ absl::Status CheckParameters(const std::vector<OpSchema::FormalParameter>& param
     }
     const ElementType element = value->type().element;
     if (!value->type().is_tensor() || Name(element) == Name(ElementType::kUndefined)) continue;
-    onnx::TypeProto type;
-    type.mutable_tensor_type()->set_elem_type(static_cast<int32_t>(element));
-    if (!parameter.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(type))) {
+    const std::string type = absl::AsciiStrToLower(
+        "tensor(" + onnx::TensorProto::DataType_Name(static_cast<int>(element)) + ")");
+    const auto is_type = [&](const std::string* allowed) { return *allowed == type; };
+    if (std::ranges::none_of(parameter.GetTypes(), is_type)) {
       return Invalid(Quoted(parameter.GetName()), " cannot be of type ", Name(element));
     }
   }
