@@ -1,5 +1,5 @@
 smelt_library(smelt_cli
   PUBLIC smelt_support
-  PRIVATE smelt_client absl::log_globals absl::log_initialize absl::str_format)
+  PRIVATE smelt_client smelt_rt absl::log_globals absl::log_initialize absl::str_format)
 smelt_program(smelt main.cc smelt_cli)
 add_dependencies(smelt smeltd)

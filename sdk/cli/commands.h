@@ -8,6 +8,8 @@ namespace smelt::cli {
 
 Command OptimizeCommand();
 Command CompileCommand();
+Command RunCommand();
+Command BenchCommand();
 Command DescribeCommand();
 Command ReloadCommand();
 

@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
           {
               cli::OptimizeCommand(),
               cli::CompileCommand(),
+              cli::RunCommand(),
+              cli::BenchCommand(),
               cli::DescribeCommand(),
               cli::ReloadCommand(),
           },

@@ -1,0 +1,87 @@
+// smelt bench: times a bundle, and with --profile each of its steps.
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/str_format.h"
+#include "sdk/cli/bundle_command.h"
+#include "sdk/cli/commands.h"
+#include "sdk/cli/fma_peak.h"
+#include "sdk/cli/profile.h"
+
+namespace smelt::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kLeastRuns = 5;
+constexpr size_t kMostRuns = 100'000;
+
+struct BenchFlags : BundleFlags {
+  std::vector<std::string> dims;
+  std::vector<std::string> shapes;
+  std::optional<double> seconds;
+  bool profile = false;
+};
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Context& context,
+                   Feeds& feeds) {
+  ABSL_RETURN_IF_ERROR(feeds.Invent(flags.dims, flags.shapes));
+  const std::vector<const DLTensor*> inputs = feeds.Tensors();
+  const auto time_run = [&] {
+    const Clock::time_point start = Clock::now();
+    context.Run(inputs, flags.profile);
+    return SecondsSince(start);
+  };
+  const auto measure_peak = [&] {
+    return flags.profile ? MeasureFmaPeak(bundle.target(), context.threads()) : 0;
+  };
+
+  const double first = time_run();
+  double peak = measure_peak();
+  Profile profile(bundle);
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  while (times.size() < kLeastRuns ||
+         (times.size() < kMostRuns && SecondsSince(start) < flags.seconds.value_or(1))) {
+    times.push_back(time_run());
+    if (flags.profile) profile.AddLastRun(context);
+  }
+  peak = std::max(peak, measure_peak());
+
+  if (flags.profile) profile.Print(peak);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] == nullptr) continue;
+    const SmeltRtTensorInfo& info = *bundle.inputs()[i];
+    absl::PrintF("%s: %s\n", Printable(info.name), DescribeTensor(info, *inputs[i]));
+  }
+  std::sort(times.begin(), times.end());
+  absl::PrintF("%s, %d thread%s, %d runs\n", Printable(bundle.target()), context.threads(),
+               context.threads() == 1 ? "" : "s", times.size());
+  absl::PrintF("median %.4g ms, fastest %.4g ms, 90th percentile %.4g ms, first run %.4g ms\n",
+               times[times.size() / 2] * 1e3, times.front() * 1e3,
+               times[times.size() * 9 / 10] * 1e3, first * 1e3);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command BenchCommand() {
+  const auto flags = std::make_shared<BenchFlags>();
+  return WithBundle(
+      {.name = "bench",
+       .summary = "Time a bundle, on made-up inputs where none are given",
+       .examples = "  smelt bench bert.smelt --dim sequence=128 --threads 2 --profile",
+       .flags = {{"--dim", "NAME=N", &flags->dims, "A symbolic size; the default is 1"},
+                 {"--shape", "INPUT=1,3,640,640", &flags->shapes, "All the sizes of an input"},
+                 {"--seconds", "S", &flags->seconds, "How long to run; the default is 1"},
+                 {"--profile", "", &flags->profile,
+                  "Show each step's time, source nodes and share of the machine's peak"}}},
+      flags, Bench);
+}
+
+}  // namespace smelt::cli

@@ -1,0 +1,95 @@
+#include "sdk/cli/profile.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "sdk/support/command_line.h"
+
+namespace smelt::cli {
+namespace {
+
+constexpr size_t kSampledRuns = 1000;
+
+struct Row {
+  std::string name;
+  std::string remark;
+  int64_t steps = 0;
+  double seconds = 0;
+  double flops = 0;
+  double bytes = 0;
+
+  void Add(const SmeltRtStepProfile& step) {
+    steps += 1;
+    seconds += step.nanoseconds * 1e-9;
+    flops += step.flops;
+    bytes += step.bytes;
+  }
+};
+
+// "a, b", or "a ... z (7 nodes)"
+std::string DescribeNodes(const SmeltRtStepInfo& step) {
+  if (step.node_count == 0) return "";
+  if (step.node_count == 1) return step.nodes[0];
+  const char* last = step.nodes[step.node_count - 1];
+  if (step.node_count == 2) return absl::StrCat(step.nodes[0], ", ", last);
+  return absl::StrCat(step.nodes[0], " ... ", last, " (", step.node_count, " nodes)");
+}
+
+void PrintTable(const char* names, const char* remarks, const std::vector<Row>& rows,
+                double total_seconds, double peak) {
+  int width = 4;
+  for (const Row& row : rows) width = std::max<int>(width, row.name.size());
+  absl::PrintF("%-*s %9s %6s %8s %7s %7s  %s\n", width, names, "ms", "time", "GFLOP/s", "of peak",
+               "GB/s", remarks);
+  for (const Row& row : rows) {
+    const double rate = row.seconds > 0 ? 1 / row.seconds : 0;
+    absl::PrintF("%-*s %9.4f %5.1f%% %8.1f %6.0f%% %7.1f  %s\n", width, Printable(row.name),
+                 row.seconds * 1e3, total_seconds > 0 ? 100 * row.seconds / total_seconds : 0,
+                 row.flops * rate * 1e-9, 100 * row.flops * rate / peak, row.bytes * rate * 1e-9,
+                 Printable(row.remark));
+  }
+  absl::PrintF("\n");
+}
+
+}  // namespace
+
+void Profile::AddLastRun(const rt::Context& context) {
+  for (size_t step = 0; step < runs_.size(); ++step) {
+    if (runs_[step].size() < kSampledRuns) runs_[step].push_back(*context.step_profile(step));
+  }
+}
+
+void Profile::Print(double peak) {
+  std::vector<Row> steps;
+  std::map<std::string, Row> by_kind;
+  Row total{"all"};
+  for (size_t step = 0; step < runs_.size(); ++step) {
+    const SmeltRtStepInfo& info = *bundle_.steps()[step];
+    std::vector<SmeltRtStepProfile>& runs = runs_[step];
+    const auto median = runs.begin() + runs.size() / 2;
+    std::nth_element(runs.begin(), median, runs.end(),
+                     [](const auto& a, const auto& b) { return a.nanoseconds < b.nanoseconds; });
+    if (median->calls == 0) continue;
+    steps.emplace_back(Row{info.name, DescribeNodes(info)}).Add(*median);
+    by_kind.try_emplace(info.kind, Row{info.kind}).first->second.Add(*median);
+    total.Add(*median);
+  }
+
+  std::vector<Row> kinds;
+  kinds.reserve(by_kind.size() + 1);
+  for (const auto& [kind, row] : by_kind) kinds.push_back(row);
+  std::sort(kinds.begin(), kinds.end(),
+            [](const Row& a, const Row& b) { return a.seconds > b.seconds; });
+  kinds.push_back(total);
+  for (Row& row : kinds) row.remark = absl::StrCat(row.steps);
+
+  PrintTable("step", "nodes", steps, total.seconds, peak);
+  PrintTable("kind", "steps", kinds, total.seconds, peak);
+  absl::PrintF("%.3g GFLOP; the f32 FMA peak, measured now, is %.1f GFLOP/s\n", total.flops * 1e-9,
+               peak * 1e-9);
+}
+
+}  // namespace smelt::cli
