@@ -101,7 +101,7 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
   }
 
   codegen::Library library;
-  const Machine machine{target, library};
+  const Machine machine{target, library, bundle.level() >= 2 && bundle.BoolOption("winograd")};
   const int64_t plan_words = codegen::WriteProgram(
       graph, [&](const Region& region) { return WriteStep(region, machine); }, library, bundle);
   if (bundle.BoolOption("keep-ir")) {
@@ -121,6 +121,8 @@ const Registered kBackend(Backend{
     .fingerprint = ToolchainVersion(),
     .options = {{"keep-ir", OptionType::kBool, "false",
                  "Adds the kernel IR to the bundle, as kernels.txt."},
+                {"winograd", OptionType::kBool, "true",
+                 "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."},
                 {"tile-like", OptionType::kString, "",
                  "Uses the vector width and tiles of this architecture, for testing."}},
     .keeps_whole = KeepsWhole,

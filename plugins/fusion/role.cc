@@ -14,10 +14,8 @@ Role RoleOf(Node node) {
   if (node.IsAny({"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"})) return Role::kReduction;
   if (node.Is("Softmax")) return Role::kSoftmax;
   if (node.IsAny({"MatMul", "Conv"})) return Role::kContraction;
-  const OpClass kind = node.op_class();
-  const bool is_pointwise = kind == OpClass::kElementwise || kind == OpClass::kBroadcast;
-  return is_pointwise && node.is_pure() && !node.Is("smelt.ReadDims") ? Role::kElementwise
-                                                                      : Role::kBarrier;
+  const bool is_elementwise = node.op_class() == OpClass::kElementwise && node.is_pure();
+  return is_elementwise && !node.Is("smelt.ReadDims") ? Role::kElementwise : Role::kBarrier;
 }
 
 int64_t RowAxes(const Shape& part, const Shape& whole) {

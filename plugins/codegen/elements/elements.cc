@@ -114,7 +114,8 @@ void Elements::Supply(Value value, std::function<Expr(const Point&)> element) {
   known_.clear();
 }
 
-void Elements::Finish(Value from, Indices index, const Layout& layout) {
+void Elements::Finish(Value from, Indices index, Expr element, const Layout& layout) {
+  Supply(from, [element](const Point&) { return element; });
   while (from != region_.result()) {
     const Node user = from.uses().front().node;
     if (user.Is("Reshape")) index = Reshaped(index, from.shape(), user.output().shape());

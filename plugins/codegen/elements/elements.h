@@ -44,7 +44,7 @@ class Elements {
 
   // Computes and stores the element of the region's result that depends on this element of `from`,
   // through elementwise operators, reshapes and transposes.
-  void Finish(Value from, Indices index, const Layout& layout);
+  void Finish(Value from, Indices index, ir::Expr element, const Layout& layout);
 
   void StoreResult(const Indices& index, const Layout& layout, ir::Expr element);
 

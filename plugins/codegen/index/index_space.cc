@@ -199,6 +199,15 @@ int IndexSpace::Depth(const Index& index) const {
   return depth;
 }
 
+Index IndexSpace::PartInside(const Index& index, int depth, int64_t limit) const {
+  Index part = 0;
+  for (const auto& [monomial, coefficient] : index.terms()) {
+    const Index term(monomial, coefficient);
+    if (Depth(term) > depth) part += term;
+  }
+  return NonNegative(part) && IsBelow(part, limit) ? part : 0;
+}
+
 int IndexSpace::LaneCount(const Index& index) const {
   int lanes = 1;
   for (const auto& [monomial, coefficient] : index.terms()) {

@@ -51,6 +51,9 @@ class IndexSpace {
   // The depth of the innermost loop that the index changes in.
   int Depth(const Index& index) const;
 
+  // The terms that change in loops deeper than `depth`, if their sum is in [0, limit); or else 0.
+  Index PartInside(const Index& index, int depth, int64_t limit) const;
+
  private:
   struct Atom {
     ir::Expr value;  // In every lane.

@@ -15,6 +15,8 @@ using ir::Scalar;
 enum Parameter { kClosure, kBegin, kEnd, kScratch };
 
 constexpr int64_t kWordBytes = 8;
+constexpr int kMostLanes = 64;
+constexpr int64_t kWidestVectorBytes = kMostLanes * kWordBytes;
 
 int64_t Trips(Dim extent) { return std::max<int64_t>(1, Typical(extent)); }
 
@@ -88,7 +90,8 @@ Indices Kernel::Sizes(const Shape& shape) {
 
 Memory Kernel::Scratch(Scalar scalar, Dim elements) {
   const Expr address = Advance(code_.Parameter(kScratch), Emit(launch_.scratch_bytes));
-  launch_.scratch_bytes += RoundUp(elements * BytesOf(scalar), SMELT_MODULE_ALIGNMENT) + kZeroBytes;
+  launch_.scratch_bytes +=
+      RoundUp(elements * BytesOf(scalar), SMELT_MODULE_ALIGNMENT) + kWidestVectorBytes;
   return {.address = address, .scalar = scalar, .has_slack = true};
 }
 
@@ -147,11 +150,19 @@ void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::option
 }
 
 int Kernel::WideLanes(Dim extent, int lanes) {
-  constexpr int kMostLanes = kZeroBytes / sizeof(int64_t);
   for (int wide : {4 * lanes, 2 * lanes}) {
     if (wide <= kMostLanes && IsMultiple(extent, wide)) return wide;
   }
   return lanes;
+}
+
+// The choice is made outside the loops that stay within the zeros, such as one over channels.
+Expr Kernel::AddressOrZeros(const Memory& memory, const Index& offset, Expr guard) {
+  const int64_t room = (kZeroBytes - kWidestVectorBytes) / BytesOf(memory.scalar);
+  const Index inner = indices_.PartInside(offset, guard.depth(), room);
+  Memory chosen = memory.At(indices_.EmitFirstLane(offset - inner));
+  chosen.address = Select(guard, chosen.address, Word({Argument::Kind::kZeros}));
+  return chosen.At(indices_.EmitFirstLane(inner)).address;
 }
 
 Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
@@ -170,7 +181,7 @@ Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
   if (guard_varies) mask = Both(mask, guard);
   Expr address = memory.At(indices_.EmitFirstLane(offset)).address;
   if (guard.present() && (is_uniform || !guard_varies)) {
-    address = Select(guard_varies ? Any(mask) : guard, address, Word({Argument::Kind::kZeros}));
+    address = AddressOrZeros(memory, offset, guard_varies ? Any(mask) : guard);
   }
   const Expr loaded = FromStored(code_.Load({bits, is_uniform ? 1 : lanes_}, address,
                                             is_uniform ? Expr() : mask, memory.is_read_only),

@@ -82,6 +82,7 @@ class Kernel {
 
  private:
   ir::Expr Word(Argument argument);
+  ir::Expr AddressOrZeros(const Memory& memory, const Index& offset, ir::Expr guard);
 
   int vector_bytes_;
   ir::Builder code_;

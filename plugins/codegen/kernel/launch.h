@@ -35,7 +35,7 @@ struct Argument {
   Packing packing;
 };
 
-inline constexpr int64_t kZeroBytes = 512;
+inline constexpr int64_t kZeroBytes = 16 << 10;
 
 enum class Fault { kNone, kIndexOutOfRange, kDivisionByZero };
 

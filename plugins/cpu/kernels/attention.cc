@@ -78,9 +78,7 @@ class AttentionWriter {
         blocks_(mix_.rows, kTilesInBlock * scores_tile_.rows()),
         depth_block_(machine.target.depth_block) {}
 
-  Dim flops() const {
-    return mix_.matrices * mix_.rows * mix_.depth * (scores_.depth + mix_.columns) * 2;
-  }
+  Dim flops() const { return scores_.flops() + mix_.flops(); }
 
   void Write(Kernel& kernel, bool keys_are_transposed, bool values_are_transposed) const {
     Elements elements(kernel, region_);
@@ -123,8 +121,8 @@ class AttentionWriter {
       values.Multiply(kernel, scores, rows, mixed, depth_block_);
       for_each_row([&](Expr local, const Index& row) {
         kernel.VectorLoop(mix_.columns, mix_tile_.lanes(), [&](const Index& column) {
-          mix_.Finish(elements, kernel.Load(mixed.At(local), column), head, row, column,
-                      RowMajor(region_.result().rank()));
+          elements.Finish(mix_.product, mix_.Position(kernel, head, row, column),
+                          kernel.Load(mixed.At(local), column), RowMajor(region_.result().rank()));
         });
       });
     });

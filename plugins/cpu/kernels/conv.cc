@@ -101,8 +101,14 @@ Step ConvStep(const Region& region, Node conv, const Machine& machine) {
   if (groups > 1 && Typical(weights.dim(0)) < 4 * groups) return LoopStep(region, machine);
 
   const int64_t rank = region.result().rank();
-  Step step = ProductStep(region, ConvOperands(region, conv),
-                          region.MayChooseLayout() ? ChannelsLast(rank) : RowMajor(rank), machine);
+  const Layout layout = region.MayChooseLayout() ? ChannelsLast(rank) : RowMajor(rank);
+  const ConvOperands operands(region, conv);
+  if (machine.uses_winograd && SuitsWinograd(conv)) {
+    Step step{.kind = "winograd", .flops = operands.flops(), .layout = layout};
+    step.launches.push_back(WinogradLaunch(region, conv, layout, machine));
+    return step;
+  }
+  Step step = ProductStep(region, operands, layout, machine);
   step.kind = Product(Slice(weights.shape(), 2, rank)) == 1 ? "pointwise" : "conv";
   return step;
 }

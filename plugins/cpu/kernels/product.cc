@@ -153,7 +153,8 @@ class ProductWriter {
       const Index row = Row(kernel, task, row_in_block);
       const auto finish = [&](const Index& column) {
         const Expr sum = kernel.Load(sums.At(row_in_block), column - start);
-        operands_.Finish(elements, sum, task.matrix, row, column, layout_);
+        elements.Finish(operands_.product, operands_.Position(kernel, task.matrix, row, column),
+                        sum, layout_);
       };
       kernel.VectorLoop(operands_.columns, tile_.lanes(), finish,
                         Kernel::Part{kernel.indices().Emit(start), order_.columns});
@@ -171,12 +172,6 @@ class ProductWriter {
 
 }  // namespace
 
-void Operands::Finish(Elements& elements, Expr sum, const Index& matrix, const Index& row,
-                      const Index& column, const Layout& layout) const {
-  elements.Supply(product, [sum](const Point&) { return sum; });
-  elements.Finish(product, Position(elements.kernel(), matrix, row, column), layout);
-}
-
 Blocks::Blocks(Dim extent, int64_t largest, int64_t unit)
     : size(Max(RoundUp(CeilDiv(extent, Max(CeilDiv(extent, largest), 1)), unit), 1)) {
   count = CeilDiv(extent, size);
@@ -192,8 +187,7 @@ void ForEachDepthBlock(Kernel& kernel, Dim depth, int64_t block,
 Step ProductStep(const Region& region, const Operands& operands, const Layout& layout,
                  const Machine& machine) {
   const ProductWriter writer(region, operands, layout, machine);
-  Step step{.flops = operands.matrices * operands.rows * operands.columns * operands.depth * 2,
-            .layout = layout};
+  Step step{.flops = operands.flops(), .layout = layout};
   step.launches.push_back(
       Cheapest(machine.target.vector_bytes, operands.constant_right ? 1 : 2,
                [&](Kernel& kernel, size_t way) { writer.Write(kernel, way == 1); }));

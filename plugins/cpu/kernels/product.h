@@ -31,9 +31,7 @@ class Operands {
   virtual codegen::Indices Position(codegen::Kernel& kernel, const Index& matrix, const Index& row,
                                     const Index& column) const = 0;
 
-  // Runs the region's epilogue on that element, and stores the result.
-  void Finish(codegen::Elements& elements, ir::Expr sum, const Index& matrix, const Index& row,
-              const Index& column, const codegen::Layout& layout) const;
+  Dim flops() const { return matrices * rows * columns * depth * 2; }
 
   Value product;
   Dim matrices;

@@ -15,6 +15,7 @@ using codegen::Step;
 struct Machine {
   const Target& target;
   codegen::Library& library;
+  bool uses_winograd;
 };
 
 // Elementwise, movement and reduction operators, and convolutions of narrow groups.
@@ -27,6 +28,10 @@ Step ConcatStep(const Region& region, const Machine& machine);
 Step MatMulStep(const Region& region, Node matmul, const Machine& machine);
 Step ConvStep(const Region& region, Node conv, const Machine& machine);
 Step AttentionStep(const Region& region, Node scores, Node mix, const Machine& machine);
+
+bool SuitsWinograd(Node conv);
+codegen::Launch WinogradLaunch(const Region& region, Node conv, const codegen::Layout& layout,
+                               const Machine& machine);
 
 // Operators that are never fused.
 Step CumSumStep(const Region& region, const Machine& machine);

@@ -1,0 +1,279 @@
+// A 3x3 convolution by Winograd's F(4x4, 3x3), which takes 36 multiplications for a 4x4 patch of
+// the output where the direct method takes 144:
+//
+//   for each task: a block of patches, and a panel of output channels
+//     transform each patch's 6x6 inputs, unless the last task did
+//     for each of the 36 positions: sums = [patches, channels] x [channels, panel]
+//     transform each patch's 36 sums into 4x4 outputs, and finish them
+//
+// The transforms evaluate polynomials at 0, +-kNear, +-kFar and infinity. Points this close
+// to 1 keep the coefficients small, and with them the rounding error.
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "plugins/cpu/kernels/product.h"
+
+namespace smelt::cpu {
+namespace {
+
+using namespace codegen;  // NOLINT(google-build-using-namespace)
+using ir::Expr;
+
+constexpr int64_t kTaps = 3;
+constexpr int64_t kOut = 4;
+constexpr int64_t kIn = kOut + kTaps - 1;
+constexpr int64_t kPositions = kIn * kIn;
+constexpr double kNear = 0.625;
+constexpr double kFar = 1.5;
+
+template <typename T>
+using Line = std::vector<T>;
+
+// Applies a transform to the columns of a square, and then to its rows.
+template <typename T>
+std::vector<T> BothWays(std::vector<T> square, size_t side, Line<T> (*transform)(const Line<T>&)) {
+  for (int pass = 0; pass < 2; ++pass) {
+    const size_t width = square.size() / side;
+    std::vector<T> turned;
+    for (size_t column = 0; column < width; ++column) {
+      Line<T> line(side);
+      for (size_t row = 0; row < side; ++row) line[row] = square[row * width + column];
+      turned = Joined(std::move(turned), transform(line));
+    }
+    square = std::move(turned);
+  }
+  return square;
+}
+
+Expr Plus(Expr base, double scale, Expr x) { return MulAdd(Like(x, scale), x, base); }
+
+Line<Expr> TransformInputs(const Line<Expr>& d) {
+  constexpr double kNear2 = kNear * kNear;
+  constexpr double kFar2 = kFar * kFar;
+  const auto end = [&](int i) {
+    return Plus(Plus(d[i + 4], -kNear2 - kFar2, d[i + 2]), kNear2 * kFar2, d[i]);
+  };
+  Line<Expr> result = {end(0)};
+  for (const auto& [point, other2] : {std::pair(kNear, kFar2), {kFar, kNear2}}) {
+    const Expr even = Plus(d[4], -other2, d[2]);
+    const Expr odd = Plus(d[3], -other2, d[1]);
+    result.push_back(Plus(even, point, odd));
+    result.push_back(Plus(even, -point, odd));
+  }
+  result.push_back(end(1));
+  return result;
+}
+
+Line<Expr> TransformSums(const Line<Expr>& m) {
+  const Expr near_even = m[1] + m[2];
+  const Expr near_odd = m[1] - m[2];
+  const Expr far_even = m[3] + m[4];
+  const Expr far_odd = m[3] - m[4];
+  return {m[0] + near_even + far_even, Plus(near_odd * kNear, kFar, far_odd),
+          Plus(near_even * (kNear * kNear), kFar * kFar, far_even),
+          Plus(Plus(m[5], kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd)};
+}
+
+// What each tap contributes to each position, along one axis.
+constexpr std::array<std::array<double, kTaps>, kIn> TapWeights() {
+  constexpr double kPoints[] = {0, kNear, -kNear, kFar, -kFar};
+  std::array<std::array<double, kTaps>, kIn> weights{};
+  for (size_t i = 0; i < std::size(kPoints); ++i) {
+    double scale = 1;
+    for (double other : kPoints) scale /= other == kPoints[i] ? 1 : kPoints[i] - other;
+    weights[i] = {scale, scale * kPoints[i], scale * kPoints[i] * kPoints[i]};
+  }
+  weights.back() = {0, 0, 1};
+  return weights;
+}
+
+// As [panel, position, input channel, column].
+std::vector<std::byte> TransformWeights(Value constant, int64_t columns) {
+  constexpr auto kWeights = TapWeights();
+  const int64_t filters = constant.dim(0).constant().value();
+  const int64_t channels = constant.dim(1).constant().value();
+  const std::byte* source = constant.bytes().data();
+  std::vector<std::byte> packed(ir::RoundUp(filters, columns) * kPositions * channels *
+                                sizeof(float));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      float taps[kTaps][kTaps];
+      std::memcpy(taps, source + (filter * channels + channel) * sizeof taps, sizeof taps);
+      int64_t at =
+          (filter / columns * kPositions * channels + channel) * columns + filter % columns;
+      for (const auto& down : kWeights) {
+        double row[kTaps];
+        for (int x = 0; x < kTaps; ++x)
+          row[x] = down[0] * taps[0][x] + down[1] * taps[1][x] + down[2] * taps[2][x];
+        for (const auto& across : kWeights) {
+          const auto weight =
+              static_cast<float>(across[0] * row[0] + across[1] * row[1] + across[2] * row[2]);
+          std::memcpy(&packed[at * sizeof weight], &weight, sizeof weight);
+          at += channels * columns;
+        }
+      }
+    }
+  }
+  return packed;
+}
+
+Shape PatchGrid(Value output) {
+  return {output.dim(0), CeilDiv(output.dim(2), kOut), CeilDiv(output.dim(3), kOut)};
+}
+
+class WinogradWriter {
+ public:
+  WinogradWriter(const Region& region, Node conv, const Layout& layout, const Machine& machine)
+      : conv_(conv),
+        layout_(layout),
+        channels_(conv.input(1).dim(1)),
+        filters_(conv.input(1).dim(0)),
+        grid_(PatchGrid(conv.output())),
+        tile_(machine, ir::Scalar::kF32, filters_),
+        blocks_(Product(grid_), 5 * tile_.rows()),
+        kernel_(machine.target.vector_bytes),
+        elements_(kernel_, region) {}
+
+  Launch Write() {
+    ir::Builder& code = kernel_.code();
+    const int64_t columns = tile_.columns();
+    const Memory weights = kernel_.Input(
+        conv_.input(1), {"winograd " + std::to_string(columns), [columns](Value constant) {
+                           return TransformWeights(constant, columns);
+                         }});
+    // Each as [patch, position, channel].
+    const Dim input_stride = PaddedStride(channels_);
+    const Dim inputs_stride = input_stride * kPositions + 16;
+    const Dim sums_stride = PaddedStride(columns * kPositions);
+    const Tile::Rows inputs{kernel_.Scratch(tile_.scalar(), blocks_.size * inputs_stride),
+                            kernel_.Emit(inputs_stride)};
+    const Tile::Rows sums{kernel_.Scratch(tile_.scalar(), blocks_.size * sums_stride),
+                          kernel_.Emit(sums_stride)};
+    const Memory outputs = kernel_.Scratch(tile_.scalar(), kOut * kOut * columns);
+
+    kernel_.ForEachTask({blocks_.count, CeilDiv(filters_, columns)}, [&](const Indices& task) {
+      const Expr first = kernel_.indices().Emit(task[0] * kernel_.Size(blocks_.size));
+      const Expr count = Min(kernel_.Emit(blocks_.size), kernel_.Emit(Product(grid_)) - first);
+      kernel_.Once(first, [&] {
+        code.For(count, [&](Expr local) {
+          ReadPatch(Patch(first + local), inputs.At(local), input_stride);
+        });
+      });
+      const Expr depth = kernel_.Emit(channels_);
+      const Expr panel = kernel_.indices().Emit(task[1]);
+      code.For(code.Int(kPositions), [&](Expr position) {
+        tile_.Multiply(
+            code, {.left = {inputs.first.At(position * kernel_.Emit(input_stride)), inputs.stride},
+                   .panel = weights.At((panel * kPositions + position) * depth * columns),
+                   .sums = {sums.first.At(position * columns), sums.stride},
+                   .rows = count,
+                   .depth = depth,
+                   .accumulates = code.Int(0),
+                   .prefetches = true});
+      });
+      code.For(count, [&](Expr local) {
+        SumPatch(sums.At(local), outputs);
+        FinishPatch(Patch(first + local), task[1] * columns, outputs);
+      });
+    });
+    return kernel_.Finish().value();
+  }
+
+ private:
+  Indices Patch(Expr number) {
+    IndexSpace& indices = kernel_.indices();
+    return indices.Unflatten(indices.Below(number, kernel_.Size(Product(grid_))),
+                             kernel_.Sizes(grid_));
+  }
+
+  void ReadPatch(const Indices& patch, const Memory& to, Dim stride) {
+    const std::vector<int64_t> pads = conv_.attribute("pads").Ints();
+    const Value x = conv_.input(0);
+    kernel_.VectorLoop(channels_, tile_.lanes(), [&](const Index& channel) {
+      std::vector<Expr> square;
+      for (int64_t position = 0; position < kPositions; ++position) {
+        const Index row = patch[1] * kOut + (position / kIn - pads[0]);
+        const Index column = patch[2] * kOut + (position % kIn - pads[1]);
+        const Expr inside = Both(kernel_.indices().InRange(row, kernel_.Size(x.dim(2))),
+                                 kernel_.indices().InRange(column, kernel_.Size(x.dim(3))));
+        square.push_back(
+            elements_.AtOr(x, {{patch[0], channel, row, column}, inside}, kernel_.code().Float(0)));
+      }
+      square = BothWays(square, kIn, TransformInputs);
+      for (int64_t position = 0; position < kPositions; ++position) {
+        kernel_.Store(to, kernel_.Size(stride) * position + channel, square[position]);
+      }
+    });
+  }
+
+  void SumPatch(const Memory& sums, const Memory& outputs) {
+    kernel_.VectorLoop(tile_.columns(), tile_.lanes(), [&](const Index& column) {
+      std::vector<Expr> square(kPositions);
+      for (int64_t i = 0; i < kPositions; ++i)
+        square[i] = kernel_.Load(sums, column + i * tile_.columns());
+      square = BothWays(square, kIn, TransformSums);
+      for (int64_t i = 0; i < kOut * kOut; ++i)
+        kernel_.Store(outputs, column + i * tile_.columns(), square[i]);
+    });
+  }
+
+  void FinishPatch(const Indices& patch, const Index& start, const Memory& outputs) {
+    IndexSpace& indices = kernel_.indices();
+    const Value product = conv_.output();
+    const auto for_each = [&](int axis,
+                              const std::function<void(const Index&, const Index&)>& body) {
+      const Index extent = kernel_.Size(product.dim(1 + axis));
+      const Expr first = indices.Emit(patch[axis] * kOut);
+      kernel_.code().For(Min(indices.Emit(extent) - first, kOut), [&](Expr step) {
+        body(indices.Below(step, kOut), indices.Below(first + step, extent));
+      });
+    };
+    for_each(1, [&](const Index& down, const Index& row) {
+      for_each(2, [&](const Index& across, const Index& column) {
+        const auto finish = [&](const Index& filter) {
+          const Expr sum =
+              kernel_.Load(outputs, (down * kOut + across) * tile_.columns() + filter - start);
+          elements_.Finish(product, {patch[0], filter, row, column}, sum, layout_);
+        };
+        kernel_.VectorLoop(filters_, tile_.lanes(), finish,
+                           Kernel::Part{indices.Emit(start), tile_.columns()});
+      });
+    });
+  }
+
+  Node conv_;
+  const Layout& layout_;
+  Dim channels_;
+  Dim filters_;
+  Shape grid_;
+  Tile tile_;
+  Blocks blocks_;
+  Kernel kernel_;
+  Elements elements_;
+};
+
+}  // namespace
+
+// With few channels the transforms cost more than they save. With few patches the time goes to
+// reading the weights, which are four times as large.
+bool SuitsWinograd(Node conv) {
+  const Value weights = conv.input(1);
+  const std::vector<int64_t> ones = {1, 1};
+  if (!weights.is_constant() || weights.element_type() != ElementType::kF32 ||
+      weights.rank() != 4 || weights.dim(2) != kTaps || weights.dim(3) != kTaps ||
+      conv.attribute("group").Int(1) != 1 || conv.attribute("strides").Ints() != ones ||
+      conv.attribute("dilations").Ints() != ones) {
+    return false;
+  }
+  const Shape grid = PatchGrid(conv.output());
+  return Typical(Min(weights.dim(0), weights.dim(1))) >= 48 && Typical(grid[1] * grid[2]) >= 12;
+}
+
+Launch WinogradLaunch(const Region& region, Node conv, const Layout& layout,
+                      const Machine& machine) {
+  return WinogradWriter(region, conv, layout, machine).Write();
+}
+
+}  // namespace smelt::cpu
