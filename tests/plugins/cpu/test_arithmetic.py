@@ -1,0 +1,78 @@
+"""The accuracy of the inline math, and the faults that a kernel must report."""
+
+import math
+
+import numpy as np
+import pytest
+from smelt import load
+
+SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 3.4e38, -3.4e38], np.float32)
+
+
+@pytest.fixture
+def compiled(smelt, tmp_path):
+    def build(graph):
+        (tmp_path / "model.onnxtxt").write_text(f'<ir_version: 9, opset_import: ["": 20]> {graph}')
+        smelt("compile", tmp_path / "model.onnxtxt", "-o", tmp_path / "bundle")
+        return load(tmp_path / "bundle").run
+
+    return build
+
+
+def floats_of_every_size():
+    bits = np.random.default_rng(0).integers(0, 2**32, 100_000, dtype=np.uint32)
+    return np.concatenate(
+        [bits.view(np.float32), np.linspace(-110, 110, 200_001, dtype=np.float32), SPECIAL]
+    )
+
+
+def exactly(function, x):
+    with np.errstate(all="ignore"):
+        return function(x.astype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [("Exp", np.exp), ("Log", np.log), ("Tanh", np.tanh), ("Erf", np.vectorize(math.erf))],
+)
+def test_relative_error_is_bounded(compiled, op, reference):
+    x = floats_of_every_size()
+    (y,) = compiled(f"f (float[N] x) => (float[N] y) {{ y = {op}(x) }}")({"x": x})
+    expected = exactly(reference, x)
+    expected[expected > np.finfo(np.float32).max] = np.inf
+    np.testing.assert_allclose(y, expected, rtol=3e-7, atol=3e-45)
+
+
+@pytest.mark.parametrize(
+    ("form", "share"),
+    [
+        ("none", lambda x: np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2),
+        ("tanh", lambda x: (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2),
+    ],
+)
+def test_gelu_error_is_bounded(compiled, form, share):
+    x = floats_of_every_size()
+    run = compiled(f'f (float[N] x) => (float[N] y) {{ y = Gelu<approximate = "{form}">(x) }}')
+    (y,) = run({"x": x})
+    expected = exactly(lambda x: x * share(x), x)
+    finite = np.isfinite(x)
+    assert np.all(np.abs(y[finite] - expected[finite]) <= 4e-7 * np.abs(x[finite]) + 2e-45)
+    np.testing.assert_array_equal(y[~finite], expected[~finite])
+
+
+def test_index_out_of_range_is_an_error_that_names_the_node(compiled):
+    run = compiled("f (float[N,3] x, int64[M] i) => (float[M,3] y) { [pick] y = Gather(x, i) }")
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for index in (2, -3, 2**62):
+        with pytest.raises(Exception, match='index is out of range in Gather "pick"'):
+            run({"x": x, "i": np.array([0, index])})
+    np.testing.assert_array_equal(run({"x": x, "i": np.array([-1, -2])})[0], x[::-1])
+
+
+def test_integer_division_never_traps(compiled):
+    run = compiled("f (int32[N] a, int32[N] b) => (int32[N] y) { y = Div(a, b) }")
+    a = np.array([7, -7, -(2**31)], np.int32)
+    with pytest.raises(Exception, match="divided by zero in Div"):
+        run({"a": a, "b": np.array([1, 0, 1], np.int32)})
+    (y,) = run({"a": a, "b": np.array([-1, 2, -1], np.int32)})
+    assert y.tolist() == [-7, -3, -(2**31)]
