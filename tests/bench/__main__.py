@@ -1,0 +1,102 @@
+"""Checks Smelt's results on real models, then times it and its peers in turns.
+
+The first run downloads and exports each model into the cache folder. The exit status is 1 if a
+result is wrong; speed is only reported.
+
+  ./dev bench minilm bert
+  ./dev bench minilm --exporters dynamo --sections speed --threads 2
+  ./dev bench --sections all --batch 1,8 --tokens 128,16,384
+"""
+
+import argparse
+import importlib.metadata
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench.engines import PEERS
+from tests.bench.models import EXPORTERS, MODELS, Export
+from tests.bench.optimizers import OPTIMIZERS
+from tests.bench.sections import SECTIONS
+from tests.bench.workbench import RESULTS, Workbench
+from tests.isolation import Failed
+from tests.programs import Daemon
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(
+        "./dev bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+
+    def add_names(flag, known, default="all"):
+        def names(text):
+            chosen = list(known) if text == "all" else text.split(",")
+            if not set(chosen) <= set(known):
+                raise argparse.ArgumentTypeError(f"choose from {', '.join(known)}")
+            return chosen
+
+        explanation = f"some of {','.join(known)}; default: {default}"
+        parser.add_argument(flag, type=names, default=default, metavar="A,B", help=explanation)
+
+    def numbers(text):
+        return [int(number) for number in text.split(",")]
+
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help=f"{' '.join(MODELS)}; default: all"
+    )
+    add_names("--sections", SECTIONS, "optimize,compile,speed")
+    add_names("--exporters", EXPORTERS)
+    add_names("--peers", PEERS)
+    add_names("--optimizers", OPTIMIZERS)
+    for flag, default in (("--threads", "1,2"), ("--batch", "1"), ("--tokens", "128")):
+        parser.add_argument(
+            flag, type=numbers, default=default, metavar="N,N", help=f"default: {default}"
+        )
+    parser.add_argument("--seconds", type=float, default=1, help="of timed runs for each figure")
+    parser.add_argument("--compile-flags", type=shlex.split, default="", help="for smelt compile")
+    options = parser.parse_args()
+    if unknown := set(options.models) - set(MODELS):
+        parser.error(f"no model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    return options
+
+
+def describe_setting(exports):
+    processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    versions = (f"{peer} {importlib.metadata.version(peer)}" for peer in PEERS)
+    print("; ".join([processor.strip("\t :") or "Unnamed processor", *versions]))
+    if invented := {e.model.name: None for e in exports if e.random_weights_marker.exists()}:
+        print(
+            f"With seeded random weights, as the published ones were not to be had: {', '.join(invented)}"
+        )
+
+
+def main():
+    options = parse_options()
+    exports = [
+        Export(MODELS[name], exporter)
+        for name in options.models or MODELS
+        for exporter in options.exporters
+    ]
+    for export in exports:
+        export.ensure()
+    describe_setting(exports)
+
+    failures = 0
+    RESULTS.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=RESULTS) as folder, Daemon(Path(folder)) as daemon:
+        bench = Workbench(daemon, options)
+        for name in options.sections:
+            section = SECTIONS[name](bench)
+            for export in exports:
+                try:
+                    section.measure(export)
+                except Failed as failure:
+                    print(f"FAILED {export}: {failure}", flush=True)
+                    failures += 1
+            section.table.summarize()
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

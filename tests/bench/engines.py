@@ -1,0 +1,60 @@
+"""The inference engines, each set up for its best latency in f32.
+
+Each function imports its engine, which is not timed, and returns what loads a model.
+"""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from tests.bench.models import Feeds
+
+Run = Callable[[Feeds], np.ndarray]
+Load = Callable[[str, int], Run]
+
+
+def smelt() -> Load:
+    import smelt
+
+    def load(path: str, threads: int) -> Run:
+        model = smelt.load(path, threads)
+        return lambda feeds: model.run(feeds)[0]
+
+    return load
+
+
+def onnxruntime() -> Load:
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
+
+    def load(path: str, threads: int) -> Run:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return lambda feeds: session.run(None, feeds)[0]
+
+    return load
+
+
+def openvino() -> Load:
+    sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its own stub, which sends nothing
+    import openvino as ov
+
+    def load(path: str, threads: int) -> Run:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        request = ov.Core().compile_model(path, "CPU", settings).create_infer_request()
+        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+
+    return load
+
+
+ENGINES = {"smelt": smelt, "onnxruntime": onnxruntime, "openvino": openvino}
+PEERS = ("onnxruntime", "openvino")
