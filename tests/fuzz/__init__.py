@@ -1,0 +1,1 @@
+"""Seeded random graphs through Smelt, judged by ONNX Runtime. See `python -m tests.fuzz --help`."""
