@@ -12,7 +12,7 @@ BIN = ROOT / "build" / "bin"
 LOCAL_COMMANDS = ("run", "bench")
 
 
-def run_program(name, *args, status=0, env=None, **options):
+def run_program(name, *args, status=0, env=None, timeout=60, **options):
     """Returns the finished process, with its output as text. A status of None allows any."""
     done = subprocess.run(
         [BIN / name, *map(str, args)],
@@ -20,7 +20,7 @@ def run_program(name, *args, status=0, env=None, **options):
         encoding="utf-8",
         errors="replace",
         env={**os.environ, **(env or {})},
-        timeout=600,
+        timeout=timeout,
         check=False,
         **options,
     )
@@ -28,9 +28,9 @@ def run_program(name, *args, status=0, env=None, **options):
     return done
 
 
-def run_smelt(*args, **options):
+def run_smelt(*args, timeout=600, **options):
     """Without --server, that is with a private daemon."""
-    return run_program("smelt", *args, **options)
+    return run_program("smelt", *args, timeout=timeout, **options)
 
 
 def wait_for(condition, seconds=30):

@@ -5,8 +5,10 @@
 #include <optional>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "google/protobuf/text_format.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/option_flags.h"
@@ -17,6 +19,17 @@
 
 namespace smelt::cli {
 namespace {
+
+absl::Status PrintFailure(const JobOutcome& outcome) {
+  v1::Failure failure = outcome.failure;
+  if (failure.message().empty()) failure.set_message(outcome.status.message());
+  ABSL_ASSIGN_OR_RETURN(const std::string why, ToJson(failure));
+  ABSL_ASSIGN_OR_RETURN(const std::string report, ToJson(outcome.report));
+  absl::PrintF("{\"code\": \"%s\", \"job_id\": \"%s\", \"failure\": %s, \"report\": %s}\n",
+               absl::StatusCodeToString(outcome.status.code()), absl::CEscape(outcome.job_id), why,
+               report);
+  return absl::OkStatus();
+}
 
 class JobCommand {
  public:
@@ -112,7 +125,10 @@ class JobCommand {
     for (const std::string& warning : outcome.report.warnings()) {
       std::fprintf(stderr, "smelt: warning: %s\n", Printable(warning).c_str());
     }
-    if (!outcome.status.ok()) return Explain(outcome);
+    if (!outcome.status.ok()) {
+      if (json_) PrintFailure(outcome).IgnoreError();  // the job's error matters more
+      return Explain(outcome);
+    }
 
     const std::string title =
         absl::StrCat(compiles_ ? "Compiled " : "Optimized ", job_.model, " into ", job_.output);

@@ -8,6 +8,4 @@ smelt_library(smelt_service
           nlohmann_json::nlohmann_json absl::cleanup absl::log_globals absl::log_initialize
           absl::log_sink_registry)
 smelt_program(smeltd main.cc smelt_service)
-if(TARGET smelt-worker)
 add_dependencies(smeltd smelt-worker)
-endif()

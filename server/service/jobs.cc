@@ -124,6 +124,7 @@ Outcome Jobs::Produce(const Execution& execution, const std::string& key, Flight
   if (!outcome.status.ok()) return outcome;
   const absl::Status stored =
       store_.PutResult(execution.identity, key, outcome.result->SerializeAsString());
+  if (absl::IsUnavailable(stored)) return {stored};  // the bucket lacks it
   if (!stored.ok()) {
     Log(Severity::kWarning, "not_cached", {{"job_id", flight.id()}, {"error", stored.message()}});
   }

@@ -10,6 +10,7 @@
 #include "sdk/support/process.h"
 #include "server/service/daemon.h"
 #include "server/service/log.h"
+#include "server/service/probe.h"
 #include "server/service/rpc_server.h"
 
 namespace smelt::server {
@@ -75,7 +76,8 @@ int Main(int argc, char** argv) {
   // How Smelt's client starts a daemon of its own.
   const bool is_private = argc > 1 && argv[1] == std::string_view("--private");
   Config config = is_private ? PrivateConfig() : Config();
-  const Command program = {
+  bool probe = false;
+  Command program = {
       .name = "smeltd",
       .summary = "Serves Smelt's optimizer and compiler over gRPC.",
       .examples =
@@ -83,7 +85,11 @@ int Main(int argc, char** argv) {
           "  smeltd --listen 0.0.0.0:7433 --token-file tokens --store s3://models/smelt",
       .flags = ConfigFlags(config),
       .config_environment = is_private ? "" : "SMELTD_CONFIG",
-      .run = [&config] { return config.is_private ? ServeParent(config) : ServeNetwork(config); },
+  };
+  program.flags.push_back({"--probe", "", &probe, "Only ask a running daemon if it is ready"});
+  program.run = [&] {
+    if (probe) return ProbeReadiness(config.metrics_listen);
+    return is_private ? ServeParent(config) : ServeNetwork(config);
   };
   const int skipped = is_private ? 1 : 0;
   return RunProgram(program, argc - skipped, argv + skipped);

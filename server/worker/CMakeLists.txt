@@ -3,6 +3,4 @@ target_link_libraries(smelt_worker_proto PUBLIC smelt_proto)
 
 # What the daemon and the worker share. Only the worker links the rest of the server.
 smelt_library(smelt_worker_channel PUBLIC smelt_worker_proto smelt_support)
-if(TARGET smelt_job)
 smelt_program(smelt-worker main.cc smelt_worker_channel smelt_job)
-endif()
