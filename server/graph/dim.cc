@@ -92,21 +92,20 @@ Dim SimplifyAtom(const Atom& atom) {
 }
 
 // Expressions share their parts, so the text of a deep one could be exponentially long.
-constexpr int kMaxPrintedDepth = 8;
+constexpr int kMaxPrintedOperations = 32;
 
-std::string Print(Dim dim, int depth);
+std::string Print(Dim dim, int& budget);
 
-std::string Print(const Atom& atom, bool alone, int depth) {
+std::string Print(const Atom& atom, bool alone, int& budget) {
   if (atom.kind == Kind::kSymbol) {
     return atom.symbol.name.empty() ? absl::StrCat("?", atom.symbol.id) : atom.symbol.name;
   }
-  if (depth == kMaxPrintedDepth) return "...";
+  if (--budget < 0) return "...";
   auto call = [&](std::string_view name) {
-    return absl::StrCat(name, "(", Print(atom.lhs, depth + 1), ", ", Print(atom.rhs, depth + 1),
-                        ")");
+    return absl::StrCat(name, "(", Print(atom.lhs, budget), ", ", Print(atom.rhs, budget), ")");
   };
   auto operand = [&](Dim dim) {
-    const std::string text = Print(dim, depth + 1);
+    const std::string text = Print(dim, budget);
     return dim.kind() == Kind::kAdd || dim.kind() == Kind::kMul || dim.kind() == Kind::kFloorDiv ||
                    dim.kind() == Kind::kMod
                ? absl::StrCat("(", text, ")")
@@ -132,7 +131,7 @@ std::string Print(const Atom& atom, bool alone, int depth) {
   }
 }
 
-std::string Print(Dim dim, int depth) {
+std::string Print(Dim dim, int& budget) {
   if (dim.is_constant()) return absl::StrCat(*dim.constant());
   std::string text;
   for (const auto& [monomial, coefficient] : DimAlgebra::TermsOf(dim)) {
@@ -148,7 +147,7 @@ std::string Print(Dim dim, int depth) {
     }
     const bool alone = magnitude == 1 && monomial.size() == 1 && !leads_negative;
     for (const Atom* atom : monomial) {
-      absl::StrAppend(&text, std::exchange(separator, "*"), Print(*atom, alone, depth));
+      absl::StrAppend(&text, std::exchange(separator, "*"), Print(*atom, alone, budget));
     }
   }
   return text;
@@ -178,7 +177,10 @@ std::vector<Dim> Dim::Symbols() const {
   return symbols;
 }
 
-std::string Dim::ToString() const { return Print(*this, 0); }
+std::string Dim::ToString() const {
+  int budget = kMaxPrintedOperations;
+  return Print(*this, budget);
+}
 
 bool Dim::Order::operator()(Dim a, Dim b) const {
   if (a.terms_ == b.terms_) return a.offset_ < b.offset_;

@@ -1,0 +1,1 @@
+smelt_test(graph_test smelt_graph)
