@@ -97,6 +97,7 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
     if (model == targets.end()) return Fail("tile-like names no architecture of this backend");
     target.vector_bytes = model->vector_bytes;
     target.tiles = model->tiles;
+    target.cache_bytes = model->cache_bytes;
     target.depth_block = model->depth_block;
   }
 

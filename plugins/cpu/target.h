@@ -21,6 +21,7 @@ struct Target {
   std::vector<std::string_view> features;
   int vector_bytes;
   std::vector<TileShape> tiles;
+  int64_t cache_bytes;  // Of the second level, on a typical processor.
   int64_t depth_block;  // How many steps of a product's sums one call of a tile takes.
 
   bool is_x86() const { return triple.starts_with("x86_64"); }

@@ -99,6 +99,8 @@ class Grouping {
     Descent& descent = descents_[node.output()];
     if (role == Role::kReduction) descent = Descent::kReduced;
     if (role == Role::kSoftmax) descent = Descent::kRow;
+    if (node.Is("Reshape") && DescentOf(node.input(0)) == Descent::kReduced)
+      descent = Descent::kReduced;
     if (role != Role::kElementwise) return;
     for (Value input : node.inputs()) {
       if (SameShape(input, node.output())) {
@@ -130,9 +132,9 @@ class Grouping {
 
   bool IsFree(Node node) const {
     const Role role = RoleOf(node);
-    return role == Role::kView ||
-           (role == Role::kElementwise && node.output().element_count() == 1 &&
-            DescentOf(node.output()) == Descent::kNone);
+    return DescentOf(node.output()) == Descent::kNone &&
+           (role == Role::kView ||
+            (role == Role::kElementwise && node.output().element_count() == 1));
   }
 
   // Each thread gathers a contraction's operands for itself, so only trivial work may ride along.

@@ -12,9 +12,6 @@ namespace {
 using ir::Expr;
 using ir::Scalar;
 
-// Windows of up to this many elements are written out, without a loop.
-constexpr int64_t kUnrolledWindow = 25;
-
 struct Reducer {
   Expr identity;
   Expr (*combine)(Expr, Expr);
@@ -42,15 +39,8 @@ Reducer ReducerOf(ir::Builder& code, Node node) {
 // Calls `step` on each position of `shape` in turn, with the result so far.
 Expr Fold(Kernel& kernel, const Shape& shape, Expr initial,
           const std::function<Expr(Expr, const Indices&)>& step) {
-  if (const std::optional<int64_t> count = Product(shape).constant();
-      count && *count <= kUnrolledWindow) {
-    for (int64_t number = 0; number < *count; ++number) {
-      initial = step(initial, kernel.indices().Unflatten(number, kernel.Sizes(shape)));
-    }
-    return initial;
-  }
   const ir::Variable total(initial);
-  kernel.Loops(shape, [&](const Indices& position) { total.Set(step(total.Get(), position)); });
+  kernel.Unrolled(shape, [&](const Indices& position) { total.Set(step(total.Get(), position)); });
   return total.Get();
 }
 
@@ -166,7 +156,7 @@ Point ConvolutionSource(Kernel& kernel, Node conv, const Indices& output, const 
   for (size_t axis = 0; axis < output.size(); ++axis) {
     const Index at = output[axis] * strides[axis] + tap[axis] * dilations[axis] - pads[axis];
     source.index.push_back(at);
-    if (pads[axis] == 0 && pads[output.size() + axis] == 0) continue;
+    if (pads[axis] == 0 && pads[strides.size() + axis] == 0) continue;
     source.guard =
         Both(source.guard, kernel.indices().InRange(at, kernel.Size(conv.input(0).dim(2 + axis))));
   }

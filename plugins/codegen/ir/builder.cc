@@ -168,7 +168,7 @@ void Builder::While(const std::function<Expr()>& condition, const Body& body) {
 }
 
 void Builder::If(Expr condition, const Body& then, const Body& otherwise) {
-  if (const std::optional<int64_t> known = condition.constant()) {
+  if (const std::optional<int64_t> known = condition.present() ? condition.constant() : 1) {
     if (const Body& taken = *known != 0 ? then : otherwise) taken();
     return;
   }

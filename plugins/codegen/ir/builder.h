@@ -85,6 +85,7 @@ class Builder {
            const std::function<void(Expr)>& body);
   void For(Expr end, const std::function<void(Expr)>& body) { For(Int(0), end, 1, 1, body); }
   void While(const std::function<Expr()>& condition, const Body& body);
+  // An absent condition holds.
   void If(Expr condition, const Body& then, const Body& otherwise = {});
 
   // Writes `body` ahead of the open loops that are deeper than `depth`, but never out of a branch.

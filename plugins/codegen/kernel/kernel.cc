@@ -1,6 +1,8 @@
 #include "plugins/codegen/kernel/kernel.h"
 
 #include <algorithm>
+#include <climits>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
@@ -124,6 +126,14 @@ void Kernel::Loops(const Shape& shape, const std::function<void(const Indices&)>
   });
 }
 
+void Kernel::Unrolled(const Shape& shape, const std::function<void(const Indices&)>& body) {
+  constexpr int64_t kMostCopies = 25;
+  const std::optional<int64_t> count = Product(shape).constant();
+  if (!count || *count > kMostCopies) return Loops(shape, body);
+  for (int64_t number = 0; number < *count; ++number)
+    body(indices_.Unflatten(number, Sizes(shape)));
+}
+
 void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::optional<Part> part) {
   const Expr begin = part ? part->begin : code_.Int(0);
   Expr end = Emit(extent);
@@ -156,13 +166,25 @@ int Kernel::WideLanes(Dim extent, int lanes) {
   return lanes;
 }
 
+// One step for each loop, outermost first, and the constant last. The inner loop is left with a
+// base, an index and a displacement, and neighbouring elements share all but the last.
+Expr Kernel::Address(Memory memory, const Index& offset) {
+  std::map<int, Index> by_depth;
+  for (const auto& [monomial, coefficient] : offset.terms()) {
+    const Index term(monomial, coefficient);
+    by_depth[monomial.empty() ? INT_MAX : indices_.Depth(term)] += term;
+  }
+  for (const auto& [depth, part] : by_depth) memory = memory.At(indices_.EmitFirstLane(part));
+  return memory.address;
+}
+
 // The choice is made outside the loops that stay within the zeros, such as one over channels.
 Expr Kernel::AddressOrZeros(const Memory& memory, const Index& offset, Expr guard) {
   const int64_t room = (kZeroBytes - kWidestVectorBytes) / BytesOf(memory.scalar);
   const Index inner = indices_.PartInside(offset, guard.depth(), room);
-  Memory chosen = memory.At(indices_.EmitFirstLane(offset - inner));
-  chosen.address = Select(guard, chosen.address, Word({Argument::Kind::kZeros}));
-  return chosen.At(indices_.EmitFirstLane(inner)).address;
+  Memory chosen = memory;
+  chosen.address = Select(guard, Address(memory, offset - inner), Word({Argument::Kind::kZeros}));
+  return Address(chosen, inner);
 }
 
 Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
@@ -179,7 +201,7 @@ Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
   const bool is_uniform = stride == Index(0);
   const bool guard_varies = guard.present() && guard.lanes() > 1;
   if (guard_varies) mask = Both(mask, guard);
-  Expr address = memory.At(indices_.EmitFirstLane(offset)).address;
+  Expr address = Address(memory, offset);
   if (guard.present() && (is_uniform || !guard_varies)) {
     address = AddressOrZeros(memory, offset, guard_varies ? Any(mask) : guard);
   }
@@ -193,9 +215,9 @@ void Kernel::Store(const Memory& memory, const Index& offset, Expr value) {
   value = ToStored(value, memory.scalar);
   const std::optional<Index> stride = indices_.LaneStride(offset);
   if (stride == Index(0) && value.lanes() == 1) {
-    code_.Store(value, memory.At(indices_.Emit(offset)).address);
+    code_.Store(value, Address(memory, offset));
   } else if (stride == Index(1)) {
-    code_.Store(Splat(value, lanes_), memory.At(indices_.EmitFirstLane(offset)).address,
+    code_.Store(Splat(value, lanes_), Address(memory, offset),
                 memory.has_slack ? Expr() : tail_mask_);
   } else {
     code_.Scatter(Splat(value, lanes_), memory.address,

@@ -53,6 +53,9 @@ class Kernel {
   void Loop(Dim extent, const LoopBody& body);
   void Loops(const Shape& shape, const std::function<void(const Indices&)>& body);
 
+  // Like Loops, but written out where the shape is small and fixed.
+  void Unrolled(const Shape& shape, const std::function<void(const Indices&)>& body);
+
   // A loop of whole vectors, and then the body again for a partial one, whose missing lanes touch
   // no memory. `part` restricts it to a range that begins at a multiple of `lanes`.
   struct Part {
@@ -82,6 +85,7 @@ class Kernel {
 
  private:
   ir::Expr Word(Argument argument);
+  ir::Expr Address(Memory memory, const Index& offset);
   ir::Expr AddressOrZeros(const Memory& memory, const Index& offset, ir::Expr guard);
 
   int vector_bytes_;

@@ -45,12 +45,11 @@ class Panels {
     ForEachDepthBlock(kernel, product_.depth, depth_block, [&](Expr k, Expr depth) {
       kernel.Loop(count_, [&](const Index& panel) {
         const Expr column = kernel.indices().Emit(panel * tile_.columns());
-        tile_.Multiply(kernel.code(), {.left = {left.first.At(k), left.stride},
-                                       .panel = At(kernel, panel).At(k * tile_.columns()),
-                                       .sums = {sums.first.At(column), sums.stride},
-                                       .rows = rows,
-                                       .depth = depth,
-                                       .accumulates = k > 0});
+        tile_.Multiply(rows, {.left = {left.first.At(k), left.stride},
+                              .panel = At(kernel, panel).At(k * tile_.columns()),
+                              .sums = {sums.first.At(column), sums.stride},
+                              .depth = depth,
+                              .accumulates = k > 0});
       });
     });
   }

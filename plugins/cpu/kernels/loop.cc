@@ -190,8 +190,9 @@ std::vector<Layout> LayoutsToTry(const Region& region) {
   if (region.MayChooseLayout()) {
     if (!region.NodesOf({"Conv"}).empty()) add(ChannelsLast(std::ssize(shape)));
     for (Value operand : region.operands()) {
-      if (operand && region.LayoutOf(operand) != RowMajor(operand.rank()))
-        add(region.LayoutOf(operand));
+      if (!operand || region.LayoutOf(operand) == RowMajor(operand.rank())) continue;
+      add(region.LayoutOf(operand));
+      if (shape.size() > 2) add(ChannelsLast(std::ssize(shape)));
     }
   }
   add(row_major);
@@ -203,7 +204,6 @@ std::vector<Layout> LayoutsToTry(const Region& region) {
 Step LoopStep(const Region& region, const Machine& machine) {
   const NestWriter writer(region, region.result(), machine);
   Step step{.kind = writer.flops() == 0 ? "loop" : "reduce", .flops = writer.flops()};
-  if (!region.NodesOf({"Conv"}).empty()) step.kind = "depthwise";
   step.launches.push_back(
       writer.Write(LayoutsToTry(region), Storing(region.result()), step.layout));
   return step;

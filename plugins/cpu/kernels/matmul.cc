@@ -73,8 +73,8 @@ Expr MatMulOperands::Right(Elements& elements, const Index& matrix, const Index&
 }
 
 Step MatMulStep(const Region& region, Node matmul, const Machine& machine) {
-  Step step = ProductStep(region, MatMulOperands(region, matmul, true),
-                          RowMajor(region.result().rank()), machine);
+  const MatMulOperands operands(region, matmul, true);
+  Step step = ProductStep(region, {&operands}, RowMajor(region.result().rank()), machine);
   step.kind = "matmul";
   return step;
 }

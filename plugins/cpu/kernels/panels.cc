@@ -132,6 +132,8 @@ codegen::Packing InPanels(const ConstantMatrices& matrices, PanelOrder order) {
                          order.group, order.depth_block}) {
     name += " " + std::to_string(number);
   }
+  const auto offsets = std::as_bytes(std::span(matrices.row_offsets));
+  name.append(reinterpret_cast<const char*>(offsets.data()), offsets.size());
   return {name, [matrices, order](Value constant) {
             const ir::Scalar stored = codegen::StoredScalar(constant);
             if (stored == Widened(stored)) {

@@ -8,9 +8,18 @@ namespace {
 using namespace codegen;  // NOLINT(google-build-using-namespace)
 using ir::Expr;
 
-// A block's rows should stay in the second-level cache while the panels pass.
-constexpr int64_t kLeftBytes = 256 << 10;
+// The panels of one task, unless a single one is larger: they stay in the second-level cache, with
+// those that are prefetched for the next.
+constexpr int64_t kGroupBytes = 64 << 10;
+constexpr int64_t kDeepGroup = 4;
+
+// Weights that stream from memory are best read once, for many rows. Fewer than these stay cached,
+// and then small blocks of rows do too.
 constexpr int64_t kCachedWeightsBytes = 192 << 10;
+constexpr int64_t kMostRows = 256;
+constexpr int64_t kCachedRowsBytes = 64 << 10;
+
+constexpr int64_t kFewestTasks = 8;
 
 class ProductWriter {
  public:
@@ -20,6 +29,8 @@ class ProductWriter {
         operands_(operands),
         layout_(layout),
         tile_(machine, ComputedScalar(operands.product), operands.columns),
+        is_shallow_(operands.depth.is_constant() &&
+                    DepthBytes() * tile_.columns() <= machine.target.cache_bytes / 4),
         order_(ChooseOrder(machine.target)),
         blocks_(operands.rows, MostRows()),
         groups_(CeilDiv(operands.columns, order_.columns * order_.group)) {}
@@ -27,42 +38,18 @@ class ProductWriter {
   void Write(Kernel& kernel, bool reads_down_columns) const {
     Elements elements(kernel, region_);
     IndexSpace& indices = kernel.indices();
-    const Memory sums =
-        kernel.Scratch(tile_.scalar(), blocks_.size * order_.columns * order_.group);
-    kernel.ForEachTask({operands_.matrices, blocks_.count, groups_}, [&](const Indices& task) {
-      const Expr first_row = indices.Emit(task[1] * kernel.Size(blocks_.size));
-      const Task at{
-          .matrix = task[0],
-          .block = task[1],
-          .group = task[2],
-          .first_row = first_row,
-          .rows = Min(kernel.Emit(blocks_.size), kernel.Emit(operands_.rows) - first_row)};
-      const Tile::Rows left = Left(elements, at);
-      const Memory right = Right(elements, at, reads_down_columns);
-      const Expr columns = kernel.code().Int(order_.columns);
-      const Dim all_panels = CeilDiv(operands_.columns, order_.columns);
-      Expr panels = kernel.code().Int(order_.group);
-      if (!IsMultiple(all_panels, order_.group)) {
-        panels = Min(panels, indices.Emit(kernel.Size(all_panels) - at.group * order_.group));
+    kernel.ForEachTask({operands_.matrices, blocks_.count, groups_}, [&](const Indices& position) {
+      Task task{.matrix = position[0], .block = position[1], .group = position[2]};
+      task.first_row = indices.Emit(task.block * kernel.Size(blocks_.size));
+      task.rows = Min(kernel.Emit(blocks_.size), kernel.Emit(operands_.rows) - task.first_row);
+      task.panels = kernel.code().Int(order_.group);
+      if (const Dim all = CeilDiv(operands_.columns, order_.columns);
+          !IsMultiple(all, order_.group)) {
+        task.panels = Min(task.panels, indices.Emit(kernel.Size(all) - task.group * order_.group));
       }
-      ForEachDepthBlock(kernel, operands_.depth, order_.depth_block, [&](Expr k, Expr depth) {
-        kernel.code().For(panels, [&](Expr number) {
-          const Index panel = at.group * order_.group + indices.Below(number, order_.group);
-          const Tile::Rows panel_sums{sums.At(number * kernel.Emit(blocks_.size) * columns),
-                                      columns};
-          const Tile::Block block{.left = {left.first.At(k), left.stride},
-                                  .panel = right.At((k * order_.group + number * depth) * columns),
-                                  .sums = panel_sums,
-                                  .rows = at.rows,
-                                  .depth = depth,
-                                  .accumulates = k > 0,
-                                  .prefetches = operands_.constant_right.has_value()};
-          tile_.Multiply(kernel.code(), block, [&](Expr first, Expr count) {
-            kernel.code().If(Equal(k + depth, kernel.Emit(operands_.depth)),
-                             [&] { FinishTile(elements, at, panel, panel_sums, first, count); });
-          });
-        });
-      });
+      task.left = Left(elements, task);
+      task.right = Right(elements, task, reads_down_columns);
+      is_shallow_ ? WriteShallow(elements, task) : WriteDeep(elements, task);
     });
   }
 
@@ -73,6 +60,9 @@ class ProductWriter {
     Index group;
     Expr first_row;
     Expr rows;
+    Expr panels;
+    Tile::Rows left;
+    Memory right;
   };
 
   int64_t DepthBytes() const {
@@ -82,24 +72,77 @@ class ProductWriter {
   PanelOrder ChooseOrder(const Target& target) const {
     PanelOrder order{.columns = tile_.columns(), .group = 1, .depth_block = target.depth_block};
     if (const std::optional<int64_t> depth = operands_.depth.constant(); depth > 0) {
-      order.depth_block = Blocks(*depth, target.depth_block, 16).size.constant().value();
+      order.depth_block =
+          is_shallow_ ? *depth : Typical(Blocks(*depth, order.depth_block, 16).size);
     }
-    // Rows that are too long to stay in the cache are used for several panels, a block at a time.
-    if (operands_.constant_right && DepthBytes() * 128 > kLeftBytes) {
-      const int64_t panels = ir::CeilDiv(operands_.constant_right->columns, order.columns);
-      for (int64_t group : {2, 3, 4}) {
-        const int64_t waste = ir::RoundUp(panels, group) - panels;
-        if (waste * 200 <= panels && panels / group >= 8) order.group = group;
-      }
+    if (!operands_.constant_right) return order;
+    const int64_t panels = ir::CeilDiv(operands_.constant_right->columns, order.columns);
+    const int64_t most = is_shallow_ ? kGroupBytes / (DepthBytes() * order.columns) : kDeepGroup;
+    const int64_t least_groups = ir::CeilDiv(kFewestTasks, Typical(operands_.rows) / kMostRows + 1);
+    for (int64_t group = 2; group <= std::min(most, panels / least_groups); ++group) {
+      if ((ir::RoundUp(panels, group) - panels) * 200 <= panels) order.group = group;
     }
     return order;
   }
 
-  // Weights that stream from memory are best read once; those that stay cached leave the cache's
-  // room to the rows.
   int64_t MostRows() const {
-    if (DepthBytes() * Typical(operands_.columns) > kCachedWeightsBytes) return 256;
-    return std::clamp<int64_t>(kLeftBytes / 4 / DepthBytes() / tile_.rows(), 4, 16) * tile_.rows();
+    if (DepthBytes() * Typical(operands_.columns) > kCachedWeightsBytes) return kMostRows;
+    return std::clamp<int64_t>(kCachedRowsBytes / DepthBytes() / tile_.rows(), 4, 16) *
+           tile_.rows();
+  }
+
+  std::optional<Memory> Ahead(const Memory& panel, Expr elements) const {
+    return operands_.constant_right ? std::optional(panel.At(elements)) : std::nullopt;
+  }
+
+  // A panel's block stays in the first-level cache while the rows pass.
+  void WriteDeep(Elements& elements, const Task& task) const {
+    Kernel& kernel = elements.kernel();
+    const Memory all_sums =
+        kernel.Scratch(tile_.scalar(), blocks_.size * order_.columns * order_.group);
+    const Expr columns = kernel.code().Int(order_.columns);
+    ForEachDepthBlock(kernel, operands_.depth, order_.depth_block, [&](Expr k, Expr depth) {
+      kernel.code().For(task.panels, [&](Expr number) {
+        const Index start =
+            (task.group * order_.group + kernel.indices().Below(number, order_.group)) *
+            order_.columns;
+        const Tile::Rows sums{all_sums.At(number * kernel.Emit(blocks_.size) * columns), columns};
+        const Memory panel = task.right.At((k * order_.group + number * depth) * columns);
+        tile_.ForEachSlot(task.rows, [&](const Tile::Slot& slot) {
+          tile_.Multiply(slot, {.left = {task.left.first.At(k), task.left.stride},
+                                .panel = panel,
+                                .sums = sums,
+                                .depth = depth,
+                                .accumulates = k > 0,
+                                .ahead = Ahead(panel, depth * columns)});
+          kernel.code().If(Equal(k + depth, kernel.Emit(operands_.depth)),
+                           [&] { Finish(elements, task, slot, sums, start, order_.columns); });
+        });
+      });
+    });
+  }
+
+  // A tile's rows stay in the first-level cache while the panels pass, and long runs of each row
+  // are finished at once.
+  void WriteShallow(Elements& elements, const Task& task) const {
+    Kernel& kernel = elements.kernel();
+    const int64_t width = order_.columns * order_.group;
+    const Memory tile_sums = kernel.Scratch(tile_.scalar(), PaddedStride(width) * tile_.rows());
+    const Expr stride = kernel.Emit(PaddedStride(width));
+    const Expr depth = kernel.Emit(operands_.depth);
+    tile_.ForEachSlot(task.rows, [&](const Tile::Slot& slot) {
+      const Tile::Rows sums{tile_sums.At(0 - slot.first_row * stride), stride};
+      kernel.code().For(task.panels, [&](Expr number) {
+        const Memory panel = task.right.At(number * depth * order_.columns);
+        tile_.Multiply(slot, {.left = task.left,
+                              .panel = panel,
+                              .sums = {sums.first.At(number * order_.columns), stride},
+                              .depth = depth,
+                              .accumulates = kernel.code().Int(0),
+                              .ahead = Ahead(panel, depth * width)});
+      });
+      Finish(elements, task, slot, sums, task.group * width, width);
+    });
   }
 
   Index Row(Kernel& kernel, const Task& task, Expr row_in_block) const {
@@ -108,8 +151,7 @@ class ProductWriter {
 
   Tile::Rows Left(Elements& elements, const Task& task) const {
     Kernel& kernel = elements.kernel();
-    if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar() &&
-        getenv("PACK") == nullptr) {
+    if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar()) {
       const Tile::Rows all{kernel.Input(operands_.dense_left), kernel.Emit(operands_.depth)};
       const Expr matrix = kernel.indices().Emit(task.matrix * kernel.Size(operands_.rows));
       return {all.At(matrix + task.first_row), all.stride};
@@ -118,7 +160,7 @@ class ProductWriter {
     const Tile::Rows rows{kernel.Scratch(tile_.scalar(), blocks_.size * stride),
                           kernel.Emit(stride)};
     kernel.Once(kernel.indices().Emit(task.matrix * kernel.Size(blocks_.count) + task.block), [&] {
-      kernel.code().For(task.rows, [&](Expr row) {
+      kernel.code().For(kernel.code().Int(0), task.rows, 1, Typical(blocks_.size), [&](Expr row) {
         operands_.GatherRow(elements, task.matrix, Row(kernel, task, row), rows.At(row));
       });
     });
@@ -145,26 +187,27 @@ class ProductWriter {
     return panel;
   }
 
-  void FinishTile(Elements& elements, const Task& task, const Index& panel, const Tile::Rows& sums,
-                  Expr first, Expr count) const {
+  void Finish(Elements& elements, const Task& task, const Tile::Slot& slot, const Tile::Rows& sums,
+              const Index& start, int64_t width) const {
     Kernel& kernel = elements.kernel();
-    const Index start = panel * order_.columns;
-    kernel.code().For(first, first + count, 1, tile_.rows(), [&](Expr row_in_block) {
-      const Index row = Row(kernel, task, row_in_block);
-      const auto finish = [&](const Index& column) {
-        const Expr sum = kernel.Load(sums.At(row_in_block), column - start);
-        elements.Finish(operands_.product, operands_.Position(kernel, task.matrix, row, column),
-                        sum, layout_);
-      };
-      kernel.VectorLoop(operands_.columns, tile_.lanes(), finish,
-                        Kernel::Part{kernel.indices().Emit(start), order_.columns});
-    });
+    kernel.code().For(
+        slot.first_row, slot.first_row + slot.rows, 1, tile_.rows(), [&](Expr row_in_block) {
+          const Index row = Row(kernel, task, row_in_block);
+          const auto finish = [&](const Index& column) {
+            const Expr sum = kernel.Load(sums.At(row_in_block), column - start);
+            elements.Finish(operands_.product, operands_.Position(kernel, task.matrix, row, column),
+                            sum, layout_);
+          };
+          kernel.VectorLoop(operands_.columns, tile_.lanes(), finish,
+                            Kernel::Part{kernel.indices().Emit(start), width});
+        });
   }
 
   const Region& region_;
   const Operands& operands_;
   const Layout& layout_;
   Tile tile_;
+  bool is_shallow_;
   PanelOrder order_;
   Blocks blocks_;
   Dim groups_;
@@ -184,13 +227,15 @@ void ForEachDepthBlock(Kernel& kernel, Dim depth, int64_t block,
                     [&](Expr first) { body(first, Min(end - first, block)); });
 }
 
-Step ProductStep(const Region& region, const Operands& operands, const Layout& layout,
-                 const Machine& machine) {
-  const ProductWriter writer(region, operands, layout, machine);
-  Step step{.flops = operands.flops(), .layout = layout};
-  step.launches.push_back(
-      Cheapest(machine.target.vector_bytes, operands.constant_right ? 1 : 2,
-               [&](Kernel& kernel, size_t way) { writer.Write(kernel, way == 1); }));
+Step ProductStep(const Region& region, const std::vector<const Operands*>& views,
+                 const Layout& layout, const Machine& machine) {
+  const size_t directions = views[0]->constant_right ? 1 : 2;
+  const auto write = [&](Kernel& kernel, size_t way) {
+    ProductWriter(region, *views[way / directions], layout, machine)
+        .Write(kernel, way % directions == 1);
+  };
+  Step step{.flops = views[0]->flops(), .layout = layout};
+  step.launches.push_back(Cheapest(machine.target.vector_bytes, views.size() * directions, write));
   return step;
 }
 

@@ -2,9 +2,9 @@
 //
 //   for each task: a matrix, a block of rows, a group of panels
 //     gather the block's rows of the left operand, unless the last task did
-//     for each block of the depth, for each panel, for each tile of rows
-//       sums += left * panel
-//       after the last block: finish the tile's elements
+//     for each tile of rows, for each panel: sums = left * panel; then finish the tile's elements
+//
+// Where a panel is too deep for the cache, the depth is cut into blocks, whose loop goes outside.
 #pragma once
 
 #include <functional>
@@ -42,8 +42,9 @@ class Operands {
   std::optional<ConstantMatrices> constant_right;
 };
 
-Step ProductStep(const Region& region, const Operands& operands, const codegen::Layout& layout,
-                 const Machine& machine);
+// `views` are ways to see the same product, of which the cheapest is kept.
+Step ProductStep(const Region& region, const std::vector<const Operands*>& views,
+                 const codegen::Layout& layout, const Machine& machine);
 
 // Splits `extent` into the fewest equal blocks of at most `largest`, each a multiple of `unit`.
 struct Blocks {

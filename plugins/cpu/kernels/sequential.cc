@@ -83,7 +83,7 @@ Step ScatterStep(const Region& region, const Machine& machine) {
     const Value visited = node.input(node.Is("ScatterElements") ? 1 : 2);
     kernel.Loops(visited.shape(), [&](const Indices& position) {
       const Point target = ScatterTarget(elements, node, position);
-      kernel.code().If(Both(target.guard, kernel.code().Int(1, ir::Scalar::kBool)), [&] {
+      kernel.code().If(target.guard, [&] {
         const Index offset = kernel.indices().Flatten(target.index, kernel.Sizes(shape));
         const Expr old = kernel.Load(result, offset);
         kernel.Store(result, offset,

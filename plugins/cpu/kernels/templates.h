@@ -27,6 +27,7 @@ Step ConcatStep(const Region& region, const Machine& machine);
 
 Step MatMulStep(const Region& region, Node matmul, const Machine& machine);
 Step ConvStep(const Region& region, Node conv, const Machine& machine);
+Step DepthwiseStep(const Region& region, Node conv, const Machine& machine);
 Step AttentionStep(const Region& region, Node scores, Node mix, const Machine& machine);
 
 bool SuitsWinograd(Node conv);

@@ -100,26 +100,30 @@ Tile::Tile(const Machine& machine, Scalar scalar, Dim columns)
 }
 
 // The rows are shared evenly, since a last tile of one or two rows would wait on its own sums.
-void Tile::Multiply(ir::Builder& code, const Block& block,
-                    const std::function<void(Expr, Expr)>& after) const {
-  const int64_t element_bytes = BytesOf(scalar_);
-  const Expr tiles = Max(CeilDiv(block.rows, rows()), 1);
-  const Expr fewest = block.rows / tiles;
-  const Expr with_one_more = block.rows - fewest * tiles;
-  const Expr next =
-      block.prefetches ? block.panel.At(block.depth * columns()).address : block.panel.address;
-  const Expr ahead_step =
-      block.prefetches ? CeilDiv(code.Int(columns() * element_bytes), tiles) : code.Int(0);
-  code.For(tiles, [&](Expr tile) {
-    const Expr first = tile * fewest + Min(tile, with_one_more);
-    const Expr count = Select(tile < with_one_more, fewest + 1, fewest);
-    code.Call({}, code.AddressOf(function_),
-              {count, block.left.At(first).address, block.left.stride * element_bytes,
-               block.panel.address, block.depth, block.sums.At(first).address,
-               block.sums.stride * element_bytes, Cast(block.accumulates, Scalar::kI64),
-               Advance(next, tile * (ahead_step * block.depth)), ahead_step});
-    if (after) after(first, count);
+void Tile::ForEachSlot(Expr rows, const std::function<void(const Slot&)>& body) const {
+  const Expr tiles = Max(CeilDiv(rows, this->rows()), 1);
+  const Expr fewest = rows / tiles;
+  const Expr with_one_more = rows - fewest * tiles;
+  rows.builder().For(tiles, [&](Expr tile) {
+    body({.number = tile,
+          .tiles = tiles,
+          .first_row = tile * fewest + Min(tile, with_one_more),
+          .rows = Select(tile < with_one_more, fewest + 1, fewest)});
   });
+}
+
+void Tile::Multiply(const Slot& slot, const Update& update) const {
+  ir::Builder& code = slot.number.builder();
+  const int64_t element_bytes = BytesOf(scalar_);
+  const Expr ahead_step =
+      CeilDiv(code.Int(update.ahead ? columns() * element_bytes : 0), slot.tiles);
+  const Expr ahead = Advance(update.ahead.value_or(update.panel).address,
+                             slot.number * (ahead_step * update.depth));
+  code.Call({}, code.AddressOf(function_),
+            {slot.rows, update.left.At(slot.first_row).address, update.left.stride * element_bytes,
+             update.panel.address, update.depth, update.sums.At(slot.first_row).address,
+             update.sums.stride * element_bytes, Cast(update.accumulates, Scalar::kI64), ahead,
+             ahead_step});
 }
 
 // An odd number of cache lines, for four-byte elements.

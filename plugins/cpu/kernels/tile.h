@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "plugins/codegen/kernel/kernel.h"
@@ -29,20 +30,32 @@ class Tile {
     codegen::Memory At(ir::Expr row) const { return first.At(row * stride); }
   };
 
-  // sums (+)= left * panel, for `rows` rows and `depth` steps.
-  struct Block {
+  // A tile's share of a block of rows.
+  struct Slot {
+    ir::Expr number;
+    ir::Expr tiles;  // In the block.
+    ir::Expr first_row;
+    ir::Expr rows;
+  };
+
+  // sums (+)= left * panel, for `depth` steps. The rows are those of the whole block.
+  struct Update {
     Rows left;
     codegen::Memory panel;
     Rows sums;
-    ir::Expr rows;
     ir::Expr depth;
     ir::Expr accumulates;
-    bool prefetches = false;  // As many bytes as follow the panel's, spread over the tiles.
+    // A later panel of the same depth, of which each tile of the block prefetches a share.
+    std::optional<codegen::Memory> ahead;
   };
 
-  // Calls `after` with the first row and the number of rows of each tile that is done.
-  void Multiply(ir::Builder& code, const Block& block,
-                const std::function<void(ir::Expr, ir::Expr)>& after = {}) const;
+  void ForEachSlot(ir::Expr rows, const std::function<void(const Slot&)>& body) const;
+  void Multiply(const Slot& slot, const Update& update) const;
+
+  // For every tile of a block of this many rows.
+  void Multiply(ir::Expr rows, const Update& update) const {
+    ForEachSlot(rows, [&](const Slot& slot) { Multiply(slot, update); });
+  }
 
  private:
   ir::Scalar scalar_;

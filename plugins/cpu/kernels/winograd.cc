@@ -164,14 +164,14 @@ class WinogradWriter {
       const Expr depth = kernel_.Emit(channels_);
       const Expr panel = kernel_.indices().Emit(task[1]);
       code.For(code.Int(kPositions), [&](Expr position) {
+        const Memory part = weights.At((panel * kPositions + position) * depth * columns);
         tile_.Multiply(
-            code, {.left = {inputs.first.At(position * kernel_.Emit(input_stride)), inputs.stride},
-                   .panel = weights.At((panel * kPositions + position) * depth * columns),
-                   .sums = {sums.first.At(position * columns), sums.stride},
-                   .rows = count,
-                   .depth = depth,
-                   .accumulates = code.Int(0),
-                   .prefetches = true});
+            count, {.left = {inputs.first.At(position * kernel_.Emit(input_stride)), inputs.stride},
+                    .panel = part,
+                    .sums = {sums.first.At(position * columns), sums.stride},
+                    .depth = depth,
+                    .accumulates = code.Int(0),
+                    .ahead = part.At(depth * columns)});
       });
       code.For(count, [&](Expr local) {
         SumPatch(sums.At(local), outputs);

@@ -12,6 +12,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ObjectFile.h"
+#include "llvm/Pass.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/InstCombine/InstCombine.h"
@@ -54,6 +55,19 @@ void ExportTable(llvm::Module& module, int64_t plan_words) {
   b.CreateRet(table);
 }
 
+// Strength reduction rewrites a tile's addresses, which fit the addressing modes as they are, into
+// a chain of additions that takes a quarter of the loop's instructions.
+class Passes : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    if (pass->getPassName() == "Loop Strength Reduction") {
+      delete pass;
+    } else {
+      PassManager::add(pass);
+    }
+  }
+};
+
 // The templates have already tiled, vectorized and hoisted, so a few clean-ups are all it takes.
 std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) {
   module.setTargetTriple(machine.getTargetTriple());
@@ -62,7 +76,7 @@ std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) 
   llvm::raw_string_ostream log(problems);
   if (llvm::verifyModule(module, &log)) throw std::logic_error("invalid LLVM IR: " + problems);
 
-  llvm::legacy::PassManager passes;
+  Passes passes;
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createInstructionCombiningPass());

@@ -16,6 +16,7 @@ from pathlib import Path
 import onnx
 import pytest
 from smelt import load
+
 from tests.text_models import TextModel
 
 WAYS = {
