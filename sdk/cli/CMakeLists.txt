@@ -3,3 +3,4 @@ smelt_library(smelt_cli
   PRIVATE smelt_client smelt_rt absl::log_globals absl::log_initialize absl::str_format)
 smelt_program(smelt main.cc smelt_cli)
 add_dependencies(smelt smeltd)
+include(plugin/template.cmake)

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "sdk/cli/commands.h"
+#include "sdk/cli/plugin/commands.h"
 
 int main(int argc, char** argv) {
   namespace cli = smelt::cli;
@@ -19,6 +20,9 @@ int main(int argc, char** argv) {
               cli::BenchCommand(),
               cli::DescribeCommand(),
               cli::ReloadCommand(),
+              {.name = "plugin",
+               .summary = "Start a plugin, or check one",
+               .subcommands = {cli::NewPluginCommand(), cli::CheckPluginCommand()}},
           },
   };
   return smelt::RunProgram(program, argc, argv);

@@ -16,6 +16,8 @@ class ServerFlags {
  public:
   void AddTo(std::vector<Flag>& flags);
 
+  void AddPluginFolder(const std::string& folder) { options_.plugin_dirs.push_back(folder); }
+
   bool is_remote() const { return !options_.address.empty(); }
 
   // Ctrl-C cancels the calls that `work` makes. The program dies of it once `work` has cleaned up.

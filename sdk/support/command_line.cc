@@ -114,8 +114,11 @@ int RunProgram(const Command& program, int argc, const char* const* argv) {
     status = UsageError(error.what());
   }
   const Command* command = &program;
-  for (const Command& subcommand : program.subcommands) {
-    if (app.got_subcommand(subcommand.name)) command = &subcommand;
+  std::string words = program.name;
+  for (const CLI::App* given = &app; !given->get_subcommands().empty();) {
+    given = given->get_subcommands().front();
+    command = &*std::ranges::find(command->subcommands, given->get_name(), &Command::name);
+    absl::StrAppend(&words, " ", command->name);
   }
   if (status.ok() && !command->run) {
     std::fputs(app.help().c_str(), stderr);
@@ -126,7 +129,6 @@ int RunProgram(const Command& program, int argc, const char* const* argv) {
 
   std::fprintf(stderr, "%s: %s\n", program.name.c_str(), Printable(status.message()).c_str());
   if (!status.GetPayload(kUsagePayload)) return 1;
-  const std::string words = program.name + (command == &program ? "" : " " + command->name);
   std::fprintf(stderr, "`%s --help` shows how to use it.\n", words.c_str());
   return kWrongUsage;
 }

@@ -1,0 +1,11 @@
+# Makes sdk/template part of the program, as a list of {name, text} in plugin_template.inc.
+file(GLOB files CONFIGURE_DEPENDS LIST_DIRECTORIES false ${PROJECT_SOURCE_DIR}/sdk/template/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+set(entries "")
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(READ ${file} text)
+  string(APPEND entries "{\"${name}\", R\"file(${text})file\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/plugin_template.inc CONTENT "@entries@" @ONLY)
+target_include_directories(smelt_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,56 @@
+"""What a plugin's author does: the tutorial, `smelt plugin new` and `smelt plugin check`."""
+
+import os
+import re
+import subprocess
+
+import onnx
+import pytest
+
+from tests.programs import BIN, ROOT, run_smelt
+
+MANUAL = (ROOT / "docs/plugins.md").read_text()
+
+
+def first_block(language):
+    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
+
+
+def test_the_tutorial_works_with_another_compiler(tmp_path):
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "CXX": "clang++"}
+    output = subprocess.check_output(
+        ["bash", "-ec", first_block("sh")], cwd=tmp_path, env=environment, text=True
+    )
+    project = tmp_path / "my-plugin"
+    assert (project / "plugin.cc").read_text() == first_block("cpp")
+    assert [node.op_type for node in onnx.load(project / "out.onnx").graph.node] == ["Abs"]
+    assert re.search(r"pass my-plugin passes on 31 models, and acts on [1-9]", output)
+
+
+def test_new_uses_the_name_and_overwrites_nothing(tmp_path):
+    run_smelt("plugin", "new", "tidy-2", cwd=tmp_path)
+    source = tmp_path / "tidy-2/plugin.cc"
+    assert 'SMELT_PLUGIN("tidy-2"' in source.read_text()
+    source.write_text("mine")
+    assert "exists already" in run_smelt("plugin", "new", "tidy-2", cwd=tmp_path, status=1).stderr
+    assert source.read_text() == "mine"
+    assert "lower-case" in run_smelt("plugin", "new", "My Plugin", cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "complaint"),
+    [
+        ("dividend != 1", "dividend != 2", "fails on the model below"),
+        ('.doc = "Turns 1 / x into Reciprocal(x).",', "", "need a `doc`"),
+        ("SMELT_PLUGIN_ABI_VERSION", "9", "needs version 9"),
+    ],
+)
+def test_check_finds_a_fault(right, wrong, complaint, tmp_path):
+    source = (ROOT / "sdk/examples/plain_c/reciprocal.c").read_text()
+    assert right in source
+    # Of the random models' operators, this is one whose first operand may be a constant.
+    source = source.replace(right, wrong).replace('{"Div"', '{"Sub"')
+    library = tmp_path / "faulty.so"
+    command = ["clang", "-shared", "-fPIC", "-I", ROOT / "sdk/include", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    assert complaint in run_smelt("plugin", "check", library, status=1).stderr
