@@ -1,0 +1,16 @@
+/* What the backend writes into weights.bin, and its module reads: one layer after another. */
+#ifndef SDK_EXAMPLES_BACKEND_PROGRAM_H_
+#define SDK_EXAMPLES_BACKEND_PROGRAM_H_
+
+#include <stdint.h>
+
+enum { kLayerEnd = 0, kLayerMatMul = 1, kLayerRelu = 2 };
+
+/* A MatMul's weights follow it: `inputs` rows of `outputs` floats. */
+typedef struct Layer {
+  int32_t kind;
+  int32_t inputs;
+  int32_t outputs;
+} Layer;
+
+#endif /* SDK_EXAMPLES_BACKEND_PROGRAM_H_ */
