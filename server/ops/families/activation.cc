@@ -1,6 +1,9 @@
-// Activation functions.
+#include "server/ops/families/activation.h"
+
+#include <algorithm>
 #include <numbers>
 
+#include "absl/strings/match.h"
 #include "server/ops/families/families.h"
 
 namespace smelt::server::ops {
@@ -35,7 +38,52 @@ Operator Activation(std::string_view name, Exprs (*expand)(Call&)) {
       .name = name, .op_class = kElementwise, .expand = expand, .infer = LikeInput, .widen = true};
 }
 
+struct NamedActivation {
+  std::string_view name;
+  std::string_view parameters[2];
+};
+
+const NamedActivation& FindActivation(std::string_view name) {
+  static constexpr NamedActivation kActivations[] = {
+      {"Affine", {"alpha", "beta"}},
+      {"Elu", {"alpha"}},
+      {"HardSigmoid", {"alpha", "beta"}},
+      {"HardSwish"},
+      {"LeakyRelu", {"alpha"}},
+      {"Relu"},
+      {"ScaledTanh", {"alpha", "beta"}},
+      {"Selu", {"alpha", "gamma"}},
+      {"Sigmoid"},
+      {"Softplus"},
+      {"Softsign"},
+      {"Tanh"},
+      {"ThresholdedRelu", {"alpha"}},
+  };
+  for (const NamedActivation& activation : kActivations) {
+    if (absl::EqualsIgnoreCase(activation.name, name)) return activation;
+  }
+  Unsupported("the activation \"", name, "\"");
+}
+
 }  // namespace
+
+size_t CountActivationParameters(std::string_view name) {
+  const auto& parameters = FindActivation(name).parameters;
+  return std::size(parameters) - std::count(parameters, std::end(parameters), "");
+}
+
+Expr ApplyActivation(std::string_view name, Expr x, const std::vector<float>& parameters) {
+  const NamedActivation& activation = FindActivation(name);
+  Attributes attributes;
+  for (size_t i = 0; i < std::min(parameters.size(), CountActivationParameters(name)); ++i) {
+    attributes.Set(activation.parameters[i], parameters[i]);
+  }
+  // These two are no operators any more.
+  const double alpha = attributes.Float("alpha", 1);
+  if (activation.name == "Affine") return x * alpha + attributes.Float("beta", 0);
+  if (activation.name == "ScaledTanh") return Tanh(x * attributes.Float("beta", 1)) * alpha;
+  return x.builder().Op(activation.name, x, std::move(attributes));
+}
 
 Family ActivationFamily() {
   return {

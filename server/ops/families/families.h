@@ -7,23 +7,31 @@
 namespace smelt::server::ops {
 
 Family ActivationFamily();
+Family AttentionFamily();
 Family ControlFlowFamily();
 Family ConvolutionFamily();
 Family ElementwiseFamily();
+Family FusedFamily();
 Family IndexingFamily();
 Family MatMulFamily();
 Family MovementFamily();
 Family NormalizationFamily();
 Family PoolingFamily();
+Family QuantizationFamily();
 Family RandomFamily();
+Family RecurrentFamily();
 Family ReductionFamily();
+Family ResamplingFamily();
+Family SelectionFamily();
 Family SequenceFamily();
 Family ShapeFamily();
+Family SignalFamily();
 
 inline constexpr Family (*kFamilies[])() = {
-    ActivationFamily, ControlFlowFamily, ConvolutionFamily,   ElementwiseFamily, IndexingFamily,
-    MatMulFamily,     MovementFamily,    NormalizationFamily, PoolingFamily,     RandomFamily,
-    ReductionFamily,  SequenceFamily,    ShapeFamily,
+    ActivationFamily, AttentionFamily,    ControlFlowFamily, ConvolutionFamily, ElementwiseFamily,
+    FusedFamily,      IndexingFamily,     MatMulFamily,      MovementFamily,    NormalizationFamily,
+    PoolingFamily,    QuantizationFamily, RandomFamily,      RecurrentFamily,   ReductionFamily,
+    ResamplingFamily, SelectionFamily,    SequenceFamily,    ShapeFamily,       SignalFamily,
 };
 
 }  // namespace smelt::server::ops

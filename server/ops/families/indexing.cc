@@ -214,12 +214,6 @@ std::vector<Tensor> TopKKernel(const KernelCall& k) {
   return {values.tensor(), Tensor::Of(k.shape, indices)};
 }
 
-Exprs ExpandCompress(Call& c) {
-  const Expr chosen = Flatten(Apply("NonZero", c[1].OfRank(1)));
-  return c.attributes().Has("axis") ? Gather(c[0], chosen, c.Int("axis"))
-                                    : Gather(Flatten(c[0]), chosen);
-}
-
 Exprs ExpandOneHot(Call& c) {
   const Dim depth = Cast(c[1], kInt64).ReadDim();
   const Expr indices = Unsqueeze(Cast(c[0], kInt64), c.Int("axis", -1));
@@ -289,11 +283,8 @@ Family IndexingFamily() {
        .kernel = TopKKernel,
        .in_form = [](Call& c) { return c[1].KnownDims() && c.Wants(0) && c.Wants(1); }},
 
-      {"Compress", kOpaque, ExpandCompress},
       {"OneHot", kBroadcast, ExpandOneHot},
       {"ReverseSequence", kMovement, ExpandReverseSequence},
-      {"Scatter", kOpaque,
-       [](Call& c) -> Exprs { return c.Op("ScatterElements", c.Inputs(), c.attributes()); }},
       {"TensorScatter", kOpaque, ExpandTensorScatter},
   };
 }

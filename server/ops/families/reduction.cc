@@ -169,15 +169,7 @@ Exprs ExpandCumulative(Call& c) {
   const Dims chosen = ReadAxes(c[1], x.rank());
   Check(chosen.size() == 1, "it takes one axis");
   const int64_t axis = chosen[0].constant().value_or(1);
-  if (!chosen[0].is_constant()) {
-    Dims sizes(3, 0);  // before the axis, of it, and after it
-    for (int64_t i = 0; i < x.rank(); ++i) {
-      const Dims here = {Product(Part(x.shape(), 0, i)), x.dim(i),
-                         Product(Part(x.shape(), i + 1, x.rank()))};
-      for (size_t k = 0; k < 3; ++k) sizes[k] = sizes[k] + IsEqual(chosen[0], i) * here[k];
-    }
-    x = Reshape(x, c.Name(sizes));
-  }
+  if (!chosen[0].is_constant()) x = Reshape(x, AroundAxis(c, x.shape(), chosen[0]));
   const bool is_sum = c.node().Is("CumSum");
   if (c.Flag("reverse")) x = Flip(x, axis);
   if (c.Flag("exclusive")) x = Narrow(PadAxis(x, axis, 1, 0, is_sum ? 0 : 1), axis, 0, x.dim(axis));
@@ -237,6 +229,8 @@ Family ReductionFamily() {
       {"ArgMin", kReduction, ExpandArg},
       {"CumProd", kReduction, ExpandCumulative, LikeInput},
       {"Hardmax", kReduction, ExpandHardmax, LikeInput},
+      {"NegativeLogLikelihoodLoss", kReduction},
+      {"SoftmaxCrossEntropyLoss", kReduction},
   };
 }
 

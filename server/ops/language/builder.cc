@@ -214,6 +214,15 @@ Dims Assign(Dims all, const Dims& axes, const Dims& values) {
   return all;
 }
 
+Dims AroundAxis(Builder& builder, const Shape& shape, Dim axis) {
+  Dims sizes(3, 0);
+  for (int64_t i = 0, rank = std::ssize(shape); i < rank; ++i) {
+    const Dims here = {Product(Part(shape, 0, i)), shape[i], Product(Part(shape, i + 1, rank))};
+    for (size_t k = 0; k < 3; ++k) sizes[k] = sizes[k] + IsEqual(axis, i) * here[k];
+  }
+  return axis.is_constant() ? sizes : builder.Name(sizes);
+}
+
 Dims DropMasked(const Dims& dims, const Dims& mask, int64_t count) {
   Check(count <= std::ssize(dims), "there are more axes than dimensions");
   Dims kept(dims.size() - count, 0);

@@ -81,6 +81,8 @@ Dims ReadAxes(Expr axes, int64_t rank);
 Dims AxisMask(const Dims& axes, int64_t rank);
 // `all`, with each of `values` in place of the element at its axis.
 Dims Assign(Dims all, const Dims& axes, const Dims& values);
+// The numbers of elements before an axis, along it and after it.
+Dims AroundAxis(Builder& builder, const Shape& shape, Dim axis);
 // Drops the `count` dimensions where `mask` is 1.
 Dims DropMasked(const Dims& dims, const Dims& mask, int64_t count);
 

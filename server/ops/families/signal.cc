@@ -1,0 +1,89 @@
+// Spectra. A Fourier transform is a product with its basis, which suits the short frames of audio
+// models and takes quadratic time on long signals.
+#include <numbers>
+
+#include "server/ops/families/families.h"
+
+namespace smelt::server::ops {
+namespace {
+
+// Transforms the last axis but one; the last has the real part, and perhaps the imaginary one.
+Expr Fourier(Call& c, Expr x, Dim length, bool inverse, bool onesided) {
+  const Dim half = FloorDiv(length, 2) + 1;
+  const Dim read = Min(x.dim(-2), inverse && onesided ? half : length);
+  const Expr from = Along(c.Iota(read), 0, 2), to = c.Iota(onesided && !inverse ? half : length);
+  // The phase is reduced in integers, where that is exact.
+  const Expr angle =
+      Cast(from * to % Max(length, 1), kFloat64) * ((inverse ? 2 : -2) * std::numbers::pi) / length;
+  Expr gain = inverse ? 1 / c.Scalar(kFloat64, length) : c.Scalar(kFloat64, 1);
+  // The bins that are left out mirror those between the first and the middle one.
+  if (inverse && onesided) gain = Where(Equal(from, 0) | Equal(from * 2, length), gain, gain * 2);
+  const Expr cos = Cast(Apply("Cos", angle) * gain, x.element()),
+             sin = Cast(Apply("Sin", angle) * gain, x.element());
+
+  x = Narrow(x, -2, 0, read);
+  Expr real = MatMul(Pick(x, -1, 0), cos), imaginary = MatMul(Pick(x, -1, 0), sin);
+  if (x.StaticDim(-1) == 2) {
+    real = real - MatMul(Pick(x, -1, 1), sin);
+    imaginary = imaginary + MatMul(Pick(x, -1, 1), cos);
+  }
+  return inverse && onesided ? Unsqueeze(real, -1) : Stack({real, imaginary}, -1);
+}
+
+Exprs ExpandDft(Call& c) {
+  const Expr x = c[0];
+  const bool inverse = c.Flag("inverse"), onesided = c.Flag("onesided");
+  const Dims chosen = c.Has(2) ? ReadAxes(c[2], x.rank()) : Dims{x.Axis(-2)};
+  Check(chosen.size() == 1, "it takes one axis");
+  c.RequireLessEqual(chosen[0], x.rank() - 2, "the axis");
+  const Dims sides = AroundAxis(c, Part(x.shape(), 0, x.rank() - 1), chosen[0]);
+  const Dim length = c.Name({c.Has(1)              ? c[1].ReadDim()
+                             : inverse && onesided ? 2 * sides[1] - 2
+                                                   : sides[1]})[0];
+  const Expr y =
+      Fourier(c, MoveAxis(Reshape(x, Join(sides, {x.dim(-1)})), 1, 2), length, inverse, onesided);
+  const Shape shape = With(Assign(x.shape(), chosen, {y.dim(2)}), -1, y.dim(3));
+  return Reshape(MoveAxis(y, 2, 1), chosen[0].is_constant() ? shape : c.Name(shape));
+}
+
+Exprs ExpandStft(Call& c) {
+  const Expr signal = c[0].rank() == 2 ? Unsqueeze(c[0], 2) : c[0].OfRank(3);
+  const Dim step = c[1].ReadDim(), length = c.Has(2)   ? c[2].dim(0)
+                                            : c.Has(3) ? c[3].ReadDim()
+                                                       : signal.dim(1);
+  c.RequireLessEqual(1, step, "the step");
+  c.RequireLessEqual(length, signal.dim(1), "the frame");
+  const Expr starts = c.Iota(FloorDiv(signal.dim(1) - length, Max(step, 1)) + 1) * step;
+  const Expr frames = Gather(signal, Along(starts, 0, 2) + c.Iota(length), 1);
+  return Fourier(c, c.Has(2) ? frames * Along(c[2], 0, 2) : frames, length, false,
+                 c.Flag("onesided", true));
+}
+
+// Triangles whose corners are evenly spaced in mels, and rounded down to bins.
+Exprs ExpandMelWeightMatrix(Call& c) {
+  const Dim mels = c[0].ReadDim(), length = c[1].ReadDim();
+  auto pitch = [&](size_t input) { return Log(1 + Cast(c[input], kFloat64) / 700); };
+  const Expr hertz =
+      (Exp(c.Iota(mels + 2, kFloat64) * ((pitch(4) - pitch(3)) / (mels + 2)) + pitch(3)) - 1) * 700;
+  const Expr corners = Floor(hertz * (length + 1) / Cast(c[2], kFloat64));
+  const Expr left = Narrow(corners, 0, 0, mels), top = Narrow(corners, 0, 1, mels),
+             right = Narrow(corners, 0, 2, mels);
+  const Expr bin = Along(c.Iota(FloorDiv(length, 2) + 1, kFloat64), 0, 2);
+  const Expr slope = Where(bin < top, (bin - left) / (top - left), (right - bin) / (right - top));
+  return Cast(Where(Equal(bin, top), 1, Max(slope, 0)), c.Element("output_datatype", kFloat32));
+}
+
+}  // namespace
+
+Family SignalFamily() {
+  return {
+      {"BlackmanWindow", kBroadcast},
+      {.name = "DFT", .op_class = kContraction, .expand = ExpandDft, .widen = true},
+      {"HammingWindow", kBroadcast},
+      {"HannWindow", kBroadcast},
+      {"MelWeightMatrix", kBroadcast, ExpandMelWeightMatrix},
+      {.name = "STFT", .op_class = kContraction, .expand = ExpandStft, .widen = true},
+  };
+}
+
+}  // namespace smelt::server::ops
