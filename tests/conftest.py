@@ -7,6 +7,14 @@ import pytest
 
 from tests.programs import Daemon
 
+pytest_plugins = ["tests.conformance.fixtures"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-node-tests", action="store_true", help="run all of ONNX's node tests, not a sample"
+    )
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):

@@ -1,0 +1,76 @@
+"""What ONNX's node tests leave out: symbolic sizes, constant operands, ONNX Runtime's operators.
+
+The files in cases/ hold models, apart by blank lines. Each must match ONNX Runtime in the evaluator,
+before and after lowering, and compiled. Beside the directives of tests/text_models.py there are:
+
+    # primitives: Add Mul    lowering gives these operators, that many times each
+    # lowered: TEXT          the lowered graph has this text
+    # fails: TEXT            running is an error, and the evaluator's message has this text
+    # refused: TEXT          lowering refuses the model, with this text
+"""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import onnx
+import pytest
+
+from tests.conformance.evaluator import InvalidError, RefusedError
+from tests.text_models import TextModel
+
+HEADER = '<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]>\n'
+CASES = {
+    re.search(r"^(\w+) \(", text, re.MULTILINE)[1]: text if "ir_version" in text else HEADER + text
+    for path in sorted(Path(__file__).with_name("cases").glob("*.onnxtxt"))
+    for text in path.read_text().split("\n\n")
+}
+
+
+def cases(*, having=(), lacking=()):
+    def has(text, keys):
+        return any(f"# {key}:" in text for key in keys)
+
+    return pytest.mark.parametrize(
+        "case",
+        [
+            pytest.param(TextModel(text), id=name)
+            for name, text in CASES.items()
+            if (has(text, having) or not having) and not has(text, lacking)
+        ],
+    )
+
+
+@cases(lacking=["fails", "refused"])
+@pytest.mark.parametrize("lower", [False, True], ids=["source", "lowered"])
+def test_evaluator_matches(case, lower, evaluator):
+    case.assert_matched_by(lambda feeds: evaluator.run(case.proto, feeds, lower=lower))
+
+
+@cases(lacking=["fails", "refused"])
+def test_compiled_matches(case, compiled, tmp_path):
+    onnx.save(case.proto, tmp_path / "model.onnx")
+    case.assert_matched_by(compiled(tmp_path / "model.onnx"))
+
+
+@cases(having=["primitives", "lowered"])
+def test_lowered_form(case, evaluator):
+    graph = evaluator.lowered(case.proto)
+    if expected := case.words("primitives"):
+        assert Counter(re.findall(r"= ([\w.]+)\(", graph)) == Counter(expected)
+    for text in case.directives["lowered"]:
+        assert text in graph
+
+
+@cases(having=["fails"])
+def test_bad_data_is_an_error(case, evaluator):
+    with pytest.raises(InvalidError, match=re.escape(case.directives["fails"][0])):
+        evaluator.run(case.proto, next(case.feeds()), lower=True)
+
+
+@cases(having=["refused"])
+def test_refusal_names_the_operators(case, evaluator):
+    with pytest.raises(RefusedError) as refusal:
+        evaluator.lowered(case.proto)
+    for text in case.directives["refused"]:
+        assert text in str(refusal.value)
