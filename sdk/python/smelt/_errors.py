@@ -1,5 +1,7 @@
 """The package's exceptions."""
 
+from typing import Any
+
 
 class Error(Exception):
     """The base of Smelt's exceptions."""
@@ -15,3 +17,18 @@ class InputError(Error, ValueError):
 
 class RunError(Error, RuntimeError):
     """A model stopped on its data, such as an index out of range."""
+
+
+class JobError(Error):
+    """A model could not be optimized or compiled.
+
+    `failure` and `report` are the server's messages of those names (see report.proto), and `job_id`
+    names the job in its log. Each is empty if the job did not get that far.
+    """
+
+    def __init__(self, message: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        details = details or {}
+        self.failure: dict[str, Any] = details.get("failure", {})
+        self.report: dict[str, Any] = details.get("report", {})
+        self.job_id: str = details.get("job_id", "")

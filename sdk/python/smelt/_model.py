@@ -48,7 +48,7 @@ class Model:
     def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
         self._bundle = ctypes.c_void_p()
         check(library.smelt_rt_bundle_load(os.fsencode(path), self._bundle))
-        # A run takes a context from here and puts it back, so there are as many as ever ran at once.
+        # A run takes a context and puts it back, so there are as many as ever ran at once.
         self._idle: list[ctypes.c_void_p] = []
         # At exit a daemon thread may still be running the model.
         weakref.finalize(self, _free, self._bundle, self._idle).atexit = False
@@ -88,7 +88,7 @@ class Model:
             check(library.smelt_rt_run(context, None, tensors, len(tensors), results, len(results)))
         finally:
             self._idle.append(context)
-        return _tensors.adopt(results[:], self._output_types)
+        return _tensors.adopt(list(results), self._output_types)
 
     def __repr__(self) -> str:
         inputs, outputs = ([tensor.name for tensor in side] for side in (self.inputs, self.outputs))

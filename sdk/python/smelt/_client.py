@@ -1,0 +1,177 @@
+"""Optimizing and compiling, through the `smelt` program, which does the transfers and retries."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from smelt._errors import JobError
+from smelt._model import Model
+from smelt._options import CompileOptions, OptimizeOptions, PathLike, to_flags
+from smelt._program import find_program
+
+if TYPE_CHECKING:
+    import onnx
+    from typing_extensions import Unpack
+
+_WRONG_USAGE = 2
+_EXTERNAL_DATA_BYTES = 2**30  # with room to spare under protobuf's limit of 2 GB
+
+
+class Optimized:
+    """The result of `optimize`. `report` is report.proto's Report."""
+
+    def __init__(self, result: Path | onnx.ModelProto, report: dict[str, Any]) -> None:
+        self._result = result
+        self.path = result if isinstance(result, Path) else None
+        self.report = report
+
+    @property
+    def model(self) -> onnx.ModelProto:
+        """Read from `path` on first use, if there is one."""
+        if isinstance(self._result, Path):
+            self._result = _read_model(self._result)
+        return self._result
+
+
+class Compiled:
+    """The result of `compile`. `report` is report.proto's Report."""
+
+    def __init__(self, path: Path, report: dict[str, Any]) -> None:
+        self.path = path
+        self.report = report
+
+    def load(self, threads: int | None = None) -> Model:
+        return Model(self.path, threads)
+
+
+class Client:
+    """Sends jobs to the server at `address`, HOST:PORT or unix:PATH. Safe to share among threads.
+
+    Without an address it uses SMELT_SERVER, or else starts a private daemon for each job, to which
+    `plugin_dirs` adds plugins. `tls` trusts the system's authorities, and `tls_ca` only that one.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls: bool = False,
+        tls_ca: PathLike | None = None,
+        tls_cert: PathLike | None = None,
+        tls_key: PathLike | None = None,
+        plugin_dirs: Sequence[PathLike] = (),
+    ) -> None:
+        security = {"tls": tls, "tls_ca": tls_ca, "tls_cert": tls_cert, "tls_key": tls_key}
+        self._flags = list(to_flags({"server": address, "plugin_dirs": plugin_dirs, **security}))
+        # Other users can read a process's arguments, but not its environment.
+        self._secrets = {} if token is None else {"SMELT_TOKEN": token, "SMELT_TOKEN_FILE": ""}
+
+    def optimize(
+        self,
+        model: PathLike | onnx.ModelProto,
+        path: PathLike | None = None,
+        **options: Unpack[OptimizeOptions],
+    ) -> Optimized:
+        """Writes a better ONNX model to `path`, or without one keeps it in memory."""
+        _check_keywords(options, OptimizeOptions.__optional_keys__)
+        if path is not None:
+            return Optimized(Path(path), self._run_job("optimize", model, path, options))
+        with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
+            result = Path(folder, "model.onnx")
+            report = self._run_job("optimize", model, result, options)
+            return Optimized(_read_model(result), report)
+
+    def compile(
+        self, model: PathLike | onnx.ModelProto, path: PathLike, **options: Unpack[CompileOptions]
+    ) -> Compiled:
+        """Writes a bundle to the folder `path`; by default for this machine's processor."""
+        _check_keywords(options, CompileOptions.__optional_keys__)
+        return Compiled(Path(path), self._run_job("compile", model, path, options))
+
+    def describe(self) -> dict[str, Any]:
+        """The server's version, limits, plugins, passes and backends: a DescribeResponse."""
+        return self._run("describe")
+
+    def _run_job(
+        self,
+        command: str,
+        model: PathLike | onnx.ModelProto,
+        output: PathLike,
+        options: Mapping[str, object],
+    ) -> dict[str, Any]:
+        flags = [*to_flags(options), f"--output={os.fspath(output)}", "--quiet", "--"]
+        if isinstance(model, str | os.PathLike):
+            return self._run(command, *flags, os.fspath(model))
+        with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
+            return self._run(command, *flags, _write_model(model, folder))
+
+    def _run(self, command: str, *arguments: str) -> dict[str, Any]:
+        done = subprocess.run(
+            [find_program("smelt"), command, "--json", *self._flags, *arguments],
+            env=os.environ | self._secrets,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+        killed = done.returncode < 0
+        answer: dict[str, Any] = {} if killed else json.loads(done.stdout or "{}")
+        if done.returncode == 0:
+            return answer
+        lines = (
+            line for line in done.stderr.splitlines() if not line.startswith("smelt: warning:")
+        )
+        message = "\n".join(lines).removeprefix("smelt: ")
+        if done.returncode == _WRONG_USAGE:
+            raise ValueError(message.partition("\n")[0])
+        raise JobError(message or f"smelt ended with status {done.returncode}", answer)
+
+
+def optimize(
+    model: PathLike | onnx.ModelProto,
+    path: PathLike | None = None,
+    **options: Unpack[OptimizeOptions],
+) -> Optimized:
+    """As `Client().optimize`."""
+    return Client().optimize(model, path, **options)
+
+
+def compile(
+    model: PathLike | onnx.ModelProto, path: PathLike, **options: Unpack[CompileOptions]
+) -> Compiled:
+    """As `Client().compile`."""
+    return Client().compile(model, path, **options)
+
+
+def _check_keywords(given: Mapping[str, object], known: frozenset[str]) -> None:
+    for keyword in given.keys() - known:
+        raise TypeError(f"unknown option {keyword!r}; there are {', '.join(sorted(known))}")
+
+
+def _read_model(path: Path) -> onnx.ModelProto:
+    import onnx
+
+    return onnx.load(path, format="protobuf")
+
+
+def _write_model(model: onnx.ModelProto, folder: str) -> str:
+    import onnx
+
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+    weights = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
+    external = weights > _EXTERNAL_DATA_BYTES
+    if external:  # saving moves the weights out of the message
+        original, model = model, onnx.ModelProto()
+        model.CopyFrom(original)
+    path = os.path.join(folder, "model.onnx")
+    onnx.save(model, path, save_as_external_data=external, location="model.onnx.data")
+    return path

@@ -1,0 +1,70 @@
+"""The keyword arguments of `optimize` and `compile`, and the flags that they stand for."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+PathLike = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    level: Literal[0, 1, 2, 3]
+    pipeline: PathLike
+    enable: Sequence[str]
+    disable: Sequence[str]
+    mode: Literal["infer", "train"]
+    options: Mapping[str, bool | int | float | str]
+    dims: Mapping[str, int]
+    shapes: Mapping[str, Sequence[int]]
+    separate_dims: Sequence[str]
+    outputs: Sequence[str]
+    freeze_initializers: bool
+    verify: bool
+    tolerance: float
+    no_cache: bool
+    debug_dir: PathLike
+
+
+class OptimizeOptions(Options, total=False):
+    opset: int
+
+
+class CompileOptions(Options, total=False):
+    target: str
+    fallback: str
+    precision: Literal["f32", "bf16", "f16", "tf32"]
+
+
+# The others are spelled as their keyword is.
+_FLAGS = {
+    "level": "-O",
+    "options": "--option",
+    "dims": "--dim",
+    "shapes": "--shape",
+    "separate_dims": "--separate-dim",
+    "plugin_dirs": "--plugin-dir",
+}
+
+
+def to_flags(keywords: Mapping[str, Any]) -> Iterator[str]:
+    for keyword, value in keywords.items():
+        flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+        if value is None or isinstance(value, bool):
+            yield from [flag] if value else []
+            continue
+        if isinstance(value, Mapping):
+            items = [f"{key}={_spell(item)}" for key, item in value.items()]
+        else:
+            items = [_spell(item) for item in (value if _is_list(value) else [value])]
+        for item in items:
+            yield from (flag, item)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return ",".join(map(str, value)) if _is_list(value) else str(value)
