@@ -9,7 +9,6 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 TRIALS = 3
-MOST_ELEMENTS = 100_000
 MOST_RANK = 6
 
 F32, F64, I32, I64, U8, BOOL = map(np.dtype, ("f4", "f8", "i4", "i8", "u1", "?"))
@@ -44,6 +43,9 @@ FIXED_SIZES = (
     65,
     100,
 )
+
+# Past the blocks that kernels cut their work into, and the sizes from which they use threads.
+LARGE_SIZES = (32, 49, 64, 64, 96, 128, 130, 200, 256, 300, 520, 1100)
 
 
 class Unfit(Exception):
@@ -129,10 +131,13 @@ class Builder(random.Random):
         self.numpy = np.random.default_rng(seed)
         self.opset = self.choice((13, 14, 17, 17, 18, 20, 21, 23))
         self.non_finite = self.chance(0.12)
+        self.large = self.chance(0.2)
+        self.most_elements = 600_000 if self.large else 100_000
         self.symbols = [
             Size(self.sample(sizes, TRIALS)) for sizes in ((1, 2, 3), (1, 4, 7, 19, 35))
         ]
-        self.symbols.append(Size(self.sample((2, 5, 8, 13), TRIALS)))
+        last = (16, 61, 128, 270) if self.large else (2, 5, 8, 13)
+        self.symbols.append(Size(self.sample(last, TRIALS)))
         self.nodes, self.initializers, self.inputs = [], [], []
         self.feeds = [{} for _ in range(TRIALS)]
         self.values = {}  # inputs and nodes' results, by name
@@ -144,9 +149,9 @@ class Builder(random.Random):
         return self.random() < probability
 
     def size(self, symbolic=0.3):
-        return (
-            self.choice(self.symbols) if self.chance(symbolic) else Size(self.choice(FIXED_SIZES))
-        )
+        if self.chance(symbolic):
+            return self.choice(self.symbols)
+        return Size(self.choice(LARGE_SIZES if self.large and self.chance(0.5) else FIXED_SIZES))
 
     def axis(self, axis, rank):
         """Either way of writing it."""
@@ -155,7 +160,7 @@ class Builder(random.Random):
     def _value(self, prefix, dtype, shape, exact):
         shape = tuple(map(Size, shape))
         require(len(shape) <= MOST_RANK and all(min(size) > 0 for size in shape))
-        require(max(product(shape)) <= MOST_ELEMENTS)
+        require(max(product(shape)) <= self.most_elements)
         self.names += 1
         return Value(f"{prefix}{self.names}", dtype, shape, exact or dtype.kind != "f")
 
@@ -193,7 +198,7 @@ class Builder(random.Random):
         sizes = [Size(size).fixed for size in shape]
         if None in sizes or not self.chance(constant):
             return self.input(dtype, shape, lambda sizes: self.draw(dtype, sizes, scale))
-        require(math.prod(sizes) <= MOST_ELEMENTS)
+        require(math.prod(sizes) <= self.most_elements)
         return self.constant(self.draw(dtype, sizes, scale), dtype)
 
     def nodes_of(self, op, inputs, results, **attributes):

@@ -14,18 +14,22 @@ COMMANDS = ("optimize", "compile")
 LEVELS = ("-O0", "-O1", "-O2", "-O2", "-O2", "-O3")
 
 
-def runnable_targets():
+def target_flags():
+    """For each kind of code that this machine can run, as often as it deserves."""
     if platform.machine() != "x86_64":
-        return ["cpu"]
-    flags = Path("/proc/cpuinfo").read_text().split()
-    levels = {"v3": "avx2", "v4": "avx512vl"}
-    return [f"cpu:x86-64-{level}" for level, flag in levels.items() if flag in flags] or ["cpu"]
+        return [()]
+    features = Path("/proc/cpuinfo").read_text().split()
+    v2, v3, v4 = (("--target", f"cpu:x86-64-v{level}") for level in (2, 3, 4))
+    if "avx2" not in features:
+        return [v2]
+    if "avx512vl" not in features:
+        v4 = (*v3, "--option", "cpu.tile-like=x86-64-v4")
+    return [v2, v3, v3, v3, v4, v4]
 
 
 def job_for(command, seed):
     choose = random.Random(f"{command} {seed}").choice
-    target = ("--target", choose(runnable_targets())) if command == "compile" else ()
-    return command, choose(LEVELS), *target
+    return command, choose(LEVELS), *(choose(target_flags()) if command == "compile" else ())
 
 
 class Campaign:

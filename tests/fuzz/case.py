@@ -6,10 +6,18 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tests.fuzz import contractions, elementwise, movement, reductions
+from tests.fuzz import contractions, control_flow, elementwise, movement, reductions
 from tests.fuzz.builder import TRIALS, Builder
 
-FAMILIES = (elementwise, movement, reductions, contractions)
+FAMILIES = (elementwise, movement, reductions, contractions, control_flow)
+
+
+def names_used(node):
+    """With those that its bodies use."""
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from names_used(inner)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Case:
         for node in reversed(graph.node):
             if needed.intersection(node.output) - set(cut):
                 nodes.append(node)
-                needed.update(node.input)
+                needed.update(names_used(node))
         inputs = [name for name in (*(v.name for v in graph.input), *cut) if name in needed]
         model = onnx.ModelProto(ir_version=10, opset_import=self.model.opset_import)
         model.graph.CopyFrom(
@@ -74,7 +82,7 @@ def generate(seed):
         while not g.attempt(*g.choices(list(recipes), list(recipes.values()))):
             pass
 
-    used = {name for node in g.nodes for name in node.input}
+    used = {name for node in g.nodes for name in names_used(node)}
     results = dict.fromkeys(value.name for value in g.pool if value not in g.inputs)
     outputs = [name for name in results if name not in used or g.chance(0.1)]
     inputs = [value.info(as_input=True) for value in g.inputs]

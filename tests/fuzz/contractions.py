@@ -59,6 +59,20 @@ def gemm(g):
     return g.node("Gemm", operands, [rows, columns], transA=flip_a, transB=flip_b, **scales)
 
 
+def einsum(g):
+    x = g.pick(ranks=(2, 3, 4))
+    sizes = dict(zip("abcd", x.shape, strict=False)) | {"z": g.size()}
+    left = "abcd"[: x.rank]
+    shared = g.sample(left, g.randint(1, x.rank - 1))
+    right = g.sample([*shared, "z"], len(shared) + 1)
+    summed = shared[: g.randint(1, len(shared))]
+    kept = [letter for letter in (*left, "z") if letter not in summed]
+    g.shuffle(kept)
+    other = weights_over(g, product(map(sizes.get, summed)), [*map(sizes.get, right)], 0.5)
+    equation = f"{left},{''.join(right)}->{''.join(kept)}"
+    return g.node("Einsum", [x, other], [*map(sizes.get, kept)], equation=equation)
+
+
 def split_heads(g, x, heads, width, perm):
     projected = project(g, x, Size(heads * width))
     return permute(g, reshape_to(g, projected, [*x.shape[:2], heads, width]), perm)
@@ -212,11 +226,20 @@ def pool(g):
     return g.node(f"{kind}Pool", [x], [*x.shape[:2], *sizes], **attributes)
 
 
+def upsample(g):
+    x, factors = g.pick(ranks=(4,)), [1, 1, g.randint(1, 3), 2]
+    shape = [size * factor for size, factor in zip(x.shape, factors, strict=True)]
+    mode = g.choice(("nearest", "linear"))
+    return g.node("Resize", [x, None, g.constant(factors, F32)], shape, mode=mode)
+
+
 RECIPES = {}
 FINITE_RECIPES = {
     linear: 8,
     matmul: 6,
     gemm: 3,
+    einsum: 1,
+    upsample: 1,
     attention: 5,
     convolutions: 9,
     transposed_convolution: 1,

@@ -136,4 +136,5 @@ def describe(actual, expected):
     tolerance = TOLERANCE if expected.dtype.kind == "f" else 0
     wrong = np.argwhere(np.atleast_1d(~np.isclose(actual, expected, tolerance, tolerance, True)))
     first = tuple(wrong[0].tolist())[: expected.ndim] if len(wrong) else (0,) * expected.ndim
-    return f"{len(wrong)} of {expected.shape} differ; {first} is {actual[first]}, not {expected[first]}"
+    example = f"{first} is {actual[first]}, not {expected[first]}"
+    return f"{len(wrong)} of {expected.shape} differ; {example}"

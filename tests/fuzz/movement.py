@@ -218,6 +218,42 @@ def gather_elements(g):
     return g.node("GatherElements", [x, index], index.shape, exact=True, axis=g.axis(axis, x.rank))
 
 
+def overwrite(g):
+    """Scatters to places that are all different, since the order of writes is not defined."""
+    x, axis = pick_tensor(g, NUMBERS)
+    by_rows = g.chance(0.5)
+    axis = 0 if by_rows else axis
+    count = g.randint(1, min(x.shape[axis]))
+    updates = g.weights(replaced(x.shape, axis, count), x.dtype, constant=0.3)
+    places = np.array(g.sample(range(min(x.shape[axis])), count))
+    if by_rows:
+        return g.node("ScatterND", [x, g.constant(places[:, None]), updates], x.shape, exact=True)
+    column = places.reshape(count, *[1] * (x.rank - axis - 1))
+    index = g.input(I64, updates.shape, lambda sizes: np.broadcast_to(column, sizes).copy())
+    return g.node("ScatterElements", [x, index, updates], x.shape, exact=True, axis=axis)
+
+
+def depth_to_space(g):
+    x = g.pick(ranks=(4,))
+    batch, channels, height, width = x.shape
+    require(channels.fixed and channels.fixed % 4 == 0)
+    shape = [batch, channels // 4, height * 2, width * 2]
+    return g.node(
+        "DepthToSpace", [x], shape, exact=True, blocksize=2, mode=g.choice(("DCR", "CRD"))
+    )
+
+
+def empty_detour(g):
+    """Slices nothing, computes on it, and joins it to the whole."""
+    x, axis = pick_tensor(g, NUMBERS)
+    bounds = [g.measure(x.shape[axis]), g.constant([INT64_MAX]), g.constant([axis])]
+    nothing = g.node("Slice", [x, *bounds], x.shape)
+    negated = g.node("Neg", [nothing])
+    # The builder has no empty shapes, so these two must stay out of sight.
+    del g.values[nothing.name], g.values[negated.name]
+    return g.node("Concat", g.sample([x, negated], 2), x.shape, axis=axis)
+
+
 def triangle(g):
     require(g.opset >= 14)
     x = g.pick((F32, I64), range(2, MOST_RANK))
@@ -259,6 +295,9 @@ RECIPES = {
     pad: 2,
     gather: 3,
     gather_elements: 1,
+    overwrite: 1,
+    depth_to_space: 1,
+    empty_detour: 0.5,
     triangle: 1,
     from_shape: 2,
 }
