@@ -1,6 +1,7 @@
 # What find_package(Smelt) gives. This file lies in PREFIX/lib/cmake/Smelt.
 #
 #   Smelt::sdk                        the headers, for plugins and for a backend's modules
+#   Smelt::runtime                    libsmelt_rt, for programs that run bundles
 #   smelt_add_plugin(NAME SOURCE...)  a plugin, built as plugins/NAME.so in the build folder
 
 get_filename_component(Smelt_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
@@ -8,6 +9,9 @@ get_filename_component(Smelt_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUT
 if(NOT TARGET Smelt::sdk)
   add_library(Smelt::sdk INTERFACE IMPORTED)
   set_target_properties(Smelt::sdk PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${Smelt_PREFIX}/include")
+  add_library(Smelt::runtime SHARED IMPORTED)
+  set_target_properties(Smelt::runtime PROPERTIES
+    IMPORTED_LOCATION "${Smelt_PREFIX}/lib/libsmelt_rt.so.1" INTERFACE_LINK_LIBRARIES Smelt::sdk)
 endif()
 
 function(smelt_add_plugin name)

@@ -66,9 +66,7 @@ def describe_setting(exports):
     versions = (f"{peer} {importlib.metadata.version(peer)}" for peer in PEERS)
     print("; ".join([processor.strip("\t :") or "Unnamed processor", *versions]))
     if invented := {e.model.name: None for e in exports if e.random_weights_marker.exists()}:
-        print(
-            f"With seeded random weights, as the published ones were not to be had: {', '.join(invented)}"
-        )
+        print(f"Seeded random weights, for want of the published ones: {', '.join(invented)}")
 
 
 def main():

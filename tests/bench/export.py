@@ -80,7 +80,7 @@ def write_onnx(module: torch.nn.Module, model: Model, exporter: str, path: Path)
     feeds = model.feeds(batch=2, tokens=16, padded=True)
     axes = {0: "batch", 1: "sequence"} if model.is_text else {0: "batch"}
     if exporter == "torchscript":
-        dynamic_axes = {name: axes for name in (*feeds, "output")}
+        dynamic_axes = dict.fromkeys((*feeds, "output"), axes)
         options = {"dynamo": False, "opset_version": 17, "dynamic_axes": dynamic_axes}
     else:
         options = {"dynamo": True, "optimize": False, "dynamic_shapes": (axes,) * len(feeds)}

@@ -1,0 +1,46 @@
+"""What `./dev install` and the archive hold, used from another place with nothing else in sight."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.programs import ROOT
+
+MODEL = """<ir_version: 8, opset_import: ["" : 17]>
+layer (float[n, 2] x) => (float[n, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { y = MatMul(x, w) }
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installation")
+    run(sys.executable, ROOT / "tools/distribute.py", "install", folder / "first")
+    yield (folder / "first").rename(folder / "moved é")
+    shutil.rmtree(folder)
+
+
+def test_nothing_is_loaded_from_the_toolchain_or_the_checkout(prefix):
+    libraries = run("ldd", *prefix.glob("bin/*"), *prefix.rglob("libsmelt*"))
+    for outside in (os.environ["SMELT_TOOLCHAIN"], str(ROOT / "build"), "not found"):
+        assert outside not in libraries
+
+
+def test_python_compiles_and_the_c_example_runs(prefix, tmp_path):
+    (tmp_path / "layer.onnxtxt").write_text(MODEL)
+    code = "import smelt; print(*smelt.compile('layer.onnxtxt', 'b').load().run({'x': [[1, 1]]}))"
+    bare = {"env": {"HOME": str(tmp_path), "PYTHONPATH": str(prefix / "python")}, "cwd": tmp_path}
+    assert run(sys.executable, "-c", code, **bare) == "[[5. 7. 9.]]\n"
+
+    example = ROOT / "sdk/examples/run_bundle"
+    run("cmake", "-GNinja", "-S", example, "-B", tmp_path / "c", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "c")
+    assert run("c/run_bundle", "b", "1", "10", **bare) == "y: 41 52 63\n"

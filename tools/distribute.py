@@ -1,0 +1,144 @@
+"""Makes the build into something that runs anywhere: an installation, an archive or a wheel.
+
+bin/                 the programs
+lib/                 libsmelt_rt, cmake/Smelt, smelt/plugins, and in smelt/libs what they all need
+include/             the SDK
+python/smelt         the Python package
+"""
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+DIST = BUILD / "dist"
+TOOLCHAIN = Path(os.environ["SMELT_TOOLCHAIN"])
+
+PROGRAMS = ("bin/smelt", "bin/smeltd", "bin/smelt-worker")
+RUNTIME = "libsmelt_rt.so.1"
+LIBRARIES = "lib/smelt/libs"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def copy_file(source: str | Path, destination: str | Path) -> None:
+    """Replaces the file rather than its contents, which a running program may have mapped."""
+    Path(destination).parent.mkdir(parents=True, exist_ok=True)
+    Path(destination).unlink(missing_ok=True)
+    shutil.copy(source, destination)
+
+
+def copy_folder(source: Path, destination: Path) -> None:
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source, destination, ignore=ignore, copy_function=copy_file, dirs_exist_ok=True)
+
+
+def copy_binary(source: Path, destination: Path, *libraries: Path) -> None:
+    """Has the copy look for its libraries in `libraries`, wherever the two move together."""
+    copy_file(source, destination)
+    edit = 'file(RPATH_REMOVE FILE "${FILE}")'
+    if libraries:
+        folders = (f"$ORIGIN/{os.path.relpath(path, destination.parent)}" for path in libraries)
+        edit = 'file(RPATH_SET FILE "${FILE}" NEW_RPATH "' + ":".join(folders) + '")'
+    with tempfile.NamedTemporaryFile("w") as script:
+        print(edit, file=script, flush=True)
+        output_of("cmake", f"-DFILE={destination}", "-P", script.name)
+
+
+def toolchain_libraries(binary: Path) -> set[Path]:
+    """All that it loads, directly or not, other than the system's C library."""
+    paths = map(Path, re.findall(r"=> (.+) \(0x", output_of("ldd", binary)))
+    return {path for path in paths if path.is_relative_to(TOOLCHAIN)}
+
+
+def install_home(prefix: Path) -> None:
+    """Everything but the Python package."""
+    binaries = [*(BUILD / name for name in PROGRAMS), *BUILD.glob("lib/smelt/plugins/*.so")]
+    for binary in binaries:
+        copy_binary(binary, prefix / binary.relative_to(BUILD), prefix / LIBRARIES, prefix / "lib")
+    for library in set().union(*map(toolchain_libraries, binaries)):
+        copy_file(library, prefix / LIBRARIES / library.name)
+
+    copy_binary(BUILD / "lib" / RUNTIME, prefix / "lib" / RUNTIME)
+    (prefix / "lib/libsmelt_rt.so").unlink(missing_ok=True)
+    (prefix / "lib/libsmelt_rt.so").symlink_to(RUNTIME)
+    copy_folder(ROOT / "sdk/include/smelt", prefix / "include/smelt")
+    copy_folder(TOOLCHAIN / "include/dlpack", prefix / "include/dlpack")
+    copy_folder(BUILD / "lib/cmake/Smelt", prefix / "lib/cmake/Smelt")
+    copy_file(ROOT / "LICENSE", prefix / "share/doc/smelt/LICENSE")
+
+
+def install_python(package: Path) -> None:
+    copy_folder(ROOT / "sdk/python/smelt", package)
+    copy_binary(BUILD / "lib" / RUNTIME, package / RUNTIME)
+
+
+def install(prefix: Path) -> None:
+    install_home(prefix)
+    install_python(prefix / "python/smelt")
+
+
+def write_archive(staging: Path, version: str) -> Path:
+    name = f"smelt-{version}-linux-{platform.machine()}"
+    install(staging / name)
+    with tarfile.open(DIST / f"{name}.tar.gz", "w:gz", compresslevel=6) as archive:
+        archive.add(
+            staging / name, name, filter=lambda m: m.replace(uid=0, gid=0, uname="", gname="")
+        )
+    return DIST / f"{name}.tar.gz"
+
+
+def write_wheel(staging: Path, version: str) -> Path:
+    install_python(staging / "smelt")
+    install_home(staging / "smelt/_home")
+    copy_file(ROOT / "sdk/python/pyproject.toml", staging / "pyproject.toml")
+    copy_file(ROOT / "LICENSE", staging / "LICENSE")
+    (staging / "VERSION").write_text(version)
+    # It has native code, but no extension module: any Python 3 will do.
+    tag = f"linux_{platform.machine()}"
+    options = ["--wheel", "--no-isolation", f"-C--build-option=--plat-name={tag}"]
+    output_of(sys.executable, "-m", "build", *options, "--outdir", DIST, staging)
+    return DIST / f"smelt-{version}-py3-none-{tag}.whl"
+
+
+PACKAGES = {"archive": write_archive, "wheel": write_wheel}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("./dev")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("install").add_argument("prefix", metavar="PREFIX", type=Path)
+    commands.add_parser("package").add_argument("--only", choices=PACKAGES)
+    args = parser.parse_args()
+
+    if args.command == "install":
+        # ./dev has moved to the checkout; a relative path is meant from where it was called.
+        prefix = (os.environ.get("OLDPWD", ".") / args.prefix).resolve()
+        if prefix == BUILD:
+            parser.error("PREFIX cannot be the build folder")
+        try:
+            install(prefix)
+        except OSError as error:
+            sys.exit(f"cannot install in {prefix}: {error}")
+        print(f"Installed. Add {prefix}/bin to PATH, and {prefix}/python to PYTHONPATH.")
+        return
+
+    DIST.mkdir(exist_ok=True)
+    version = output_of(BUILD / "bin/smelt", "--version").split()[-1]
+    for kind in [args.only] if args.only else PACKAGES:
+        with tempfile.TemporaryDirectory(dir=DIST) as staging:
+            print(PACKAGES[kind](Path(staging), version))
+
+
+if __name__ == "__main__":
+    main()
