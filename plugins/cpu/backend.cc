@@ -2,8 +2,8 @@
 
 #include "smelt/plugin/backend.h"
 
-#include <algorithm>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "plugins/codegen/host/program.h"
@@ -73,36 +73,37 @@ std::vector<const char*> Architectures() {
   return names;
 }
 
+Target TargetNamed(std::string_view architecture) {
+  std::string choices;
+  for (const Target& target : Targets()) {
+    if (target.name == architecture) return target;
+    choices += (choices.empty() ? "" : ", ") + std::string(target.name);
+  }
+  throw std::runtime_error("the architecture must be one of " + choices);
+}
+
+Products ProductsFor(const Context& context, const Target& target) {
+  if (context.precision() == "f32") return Products::kExact;
+  if (context.precision() != "bf16") throw std::runtime_error("the precision must be f32 or bf16");
+  if (target.name == "x86-64-v4") return Products::kBF16;
+  if (!context.StringOption("tile-like").empty()) return Products::kEmulatedBF16;
+  throw std::runtime_error(
+      "bf16 needs the target cpu:x86-64-v4, and a processor with AVX-512 BF16");
+}
+
 Outcome Compile(Graph graph, BundleWriter& bundle) {
-  if (bundle.precision() != "f32") {
-    return Fail("the cpu backend computes in the model's own types; it has no precision " +
-                std::string(bundle.precision()));
-  }
-  const std::span<const Target> targets = Targets();
-  const auto found = std::find_if(targets.begin(), targets.end(), [&](const Target& target) {
-    return bundle.target() == "cpu:" + std::string(target.name);
-  });
-  if (found == targets.end()) {
-    std::string choices;
-    for (const Target& target : targets) choices += " cpu:" + std::string(target.name);
-    return Fail("the target must be one of" + choices);
-  }
-  for (std::string_view feature : found->features) bundle.RequireFeature(feature);
+  Target target = TargetNamed(bundle.target().substr(bundle.target().find(':') + 1));
+  const Products products = ProductsFor(bundle, target);
+  if (products == Products::kBF16) target.features.emplace_back("avx512bf16");
+  for (std::string_view feature : target.features) bundle.RequireFeature(feature);
 
-  // Lets one machine run the loop nests of every target.
-  Target target = *found;
-  if (const std::string_view shapes = bundle.StringOption("tile-like"); !shapes.empty()) {
-    const auto model = std::find_if(targets.begin(), targets.end(),
-                                    [&](const Target& other) { return other.name == shapes; });
-    if (model == targets.end()) return Fail("tile-like names no architecture of this backend");
-    target.vector_bytes = model->vector_bytes;
-    target.tiles = model->tiles;
-    target.cache_bytes = model->cache_bytes;
-    target.depth_block = model->depth_block;
-  }
-
+  const std::string_view stand_in = bundle.StringOption("tile-like");
+  const Target shapes = stand_in.empty() ? target : TargetNamed(stand_in);
   codegen::Library library;
-  const Machine machine{target, library, bundle.level() >= 2 && bundle.BoolOption("winograd")};
+  const Machine machine{.target = shapes,
+                        .library = library,
+                        .uses_winograd = bundle.level() >= 2 && bundle.BoolOption("winograd"),
+                        .products = products};
   const int64_t plan_words = codegen::WriteProgram(
       graph, [&](const Region& region) { return WriteStep(region, machine); }, library, bundle);
   if (bundle.BoolOption("keep-ir")) {
@@ -111,7 +112,7 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
       SMELT_TRY(bundle.Append("kernels.txt", std::as_bytes(std::span(text))));
     }
   }
-  const std::string module = BuildLibrary(library.module(), plan_words, *found);
+  const std::string module = BuildLibrary(library.module(), plan_words, target);
   return bundle.Append("module.so", std::as_bytes(std::span(module)));
 }
 
@@ -125,7 +126,8 @@ const Registered kBackend(Backend{
                 {"winograd", OptionType::kBool, "true",
                  "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."},
                 {"tile-like", OptionType::kString, "",
-                 "Uses the vector width and tiles of this architecture, for testing."}},
+                 "For testing: the vector width and tiles of this architecture, and bf16 without "
+                 "its instruction."}},
     .keeps_whole = KeepsWhole,
     .supports = Supports,
     .compile = Compile,

@@ -71,6 +71,14 @@ Expr Simplified(Op op, Expr a, Expr b, Type type) {
   return {};
 }
 
+Expr Ternary(Op op, Expr a, Expr b, Expr c) {
+  const int lanes = std::max({a.lanes(), b.lanes(), c.lanes()});
+  Instruction instruction{op, {c.scalar(), lanes}};
+  for (Expr operand : {a, b, c})
+    instruction.operands.push_back(Splat(operand, lanes).instruction());
+  return a.builder().Pure(std::move(instruction));
+}
+
 }  // namespace
 
 Expr Unary(Op op, Expr x) { return x.builder().Pure({op, x.type(), {x.instruction()}}); }
@@ -86,12 +94,10 @@ Expr Binary(Op op, Expr a, Expr b) {
 }
 
 Expr MulAdd(Expr a, Expr b, Expr c) {
-  if (!IsFloat(a.scalar())) return a * b + c;
-  const int lanes = std::max({a.lanes(), b.lanes(), c.lanes()});
-  Instruction fused{Op::kMulAdd, {a.scalar(), lanes}};
-  for (Expr operand : {a, b, c}) fused.operands.push_back(Splat(operand, lanes).instruction());
-  return a.builder().Pure(std::move(fused));
+  return IsFloat(a.scalar()) ? Ternary(Op::kMulAdd, a, b, c) : a * b + c;
 }
+
+Expr DotPairs(Expr a, Expr b, Expr sum) { return Ternary(Op::kDotPairs, a, b, sum); }
 
 Expr Select(Expr condition, Expr yes, Expr no) {
   RequireSameScalar(yes, no);

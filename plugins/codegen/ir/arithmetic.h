@@ -50,6 +50,7 @@ inline Expr IsNan(Expr x) { return !Equal(x, x); }
 Expr Like(Expr model, Number auto value) { return model.builder().Constant(value, model.type()); }
 
 Expr MulAdd(Expr a, Expr b, Expr c);
+Expr DotPairs(Expr a, Expr b, Expr sum);
 Expr Select(Expr condition, Expr yes, Expr no);
 Expr Cast(Expr x, Scalar to);
 Expr Bitcast(Expr x, Scalar to);

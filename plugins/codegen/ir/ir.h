@@ -30,6 +30,8 @@ namespace smelt::ir {
   X(kMin, "min") /* the second operand, if either is NaN */                                       \
   X(kMax, "max")                                                                                  \
   X(kMulAdd, "mul_add") /* rounds once or twice, whichever is faster */                           \
+  X(kDotPairs,                                                                                    \
+    "dot_pairs") /* a, b, sum: adds the products of the two bf16 in each lane of a and b */       \
   X(kAnd, "and")                                                                                  \
   X(kOr, "or")                                                                                    \
   X(kXor, "xor")                                                                                  \

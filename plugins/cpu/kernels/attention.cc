@@ -42,7 +42,7 @@ class Panels {
 
   void Multiply(Kernel& kernel, const Tile::Rows& left, Expr rows, const Tile::Rows& sums,
                 int64_t depth_block) const {
-    ForEachDepthBlock(kernel, product_.depth, depth_block, [&](Expr k, Expr depth) {
+    ForEachDepthBlock(kernel, tile_.Narrowed(product_.depth), depth_block, [&](Expr k, Expr depth) {
       kernel.Loop(count_, [&](const Index& panel) {
         const Expr column = kernel.indices().Emit(panel * tile_.columns());
         tile_.Multiply(rows, {.left = {left.first.At(k), left.stride},
@@ -108,6 +108,7 @@ class AttentionWriter {
 
       for_each_row([&](Expr local, const Index& row) {
         scores_.GatherRow(elements, head, row, queries.At(local));
+        scores_tile_.NarrowRow(kernel, queries.At(local), scores_.depth);
       });
       keys.Multiply(kernel, queries, rows, scores, depth_block_);
       for_each_row([&](Expr local, const Index& row) {
@@ -116,6 +117,7 @@ class AttentionWriter {
           return kernel.Load(line, at.index.back());
         });
         mix_.GatherRow(elements, head, row, line);
+        mix_tile_.NarrowRow(kernel, line, mix_.depth);
       });
       values.Multiply(kernel, scores, rows, mixed, depth_block_);
       for_each_row([&](Expr local, const Index& row) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <string>
 
@@ -29,21 +30,39 @@ void CopyRow(std::byte* to, const std::byte* from, int64_t count, int64_t stride
   kBySize[std::countr_zero(static_cast<uint64_t>(bytes))](to, from, count, stride);
 }
 
+uint32_t BF16Bits(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return (std::isnan(value) ? bits | 0x400000 : bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
 std::vector<std::byte> Pack(const std::byte* source, int64_t bytes,
                             const ConstantMatrices& matrices, PanelOrder order) {
-  const int64_t depth = std::ssize(matrices.row_offsets);
+  const int64_t rows = std::ssize(matrices.row_offsets);
+  const int64_t depth = order.pairs_steps ? ir::CeilDiv(rows, 2) : rows;
   const int64_t group_columns = order.columns * order.group;
   const int64_t padded = ir::RoundUp(matrices.columns, group_columns);
   std::vector<std::byte> packed(matrices.count * padded * depth * bytes);
   std::byte* out = packed.data();
-  const auto write_panel = [&](int64_t matrix, int64_t column, int64_t first_row) {
+  std::vector<float> first(order.columns);
+  std::vector<float> second(order.columns);
+  const auto write_panel = [&](int64_t matrix, int64_t column, int64_t first_step) {
     const int64_t count = std::min(order.columns, matrices.columns - column);
     const int64_t start = matrix * matrices.matrix_stride + column * matrices.column_stride;
-    for (int64_t row = first_row; row < std::min(depth, first_row + order.depth_block); ++row) {
-      if (count > 0) {
-        CopyRow(out, source + (start + matrices.row_offsets[row]) * bytes, count,
-                matrices.column_stride, bytes);
+    const auto copy = [&](void* to, int64_t row) {
+      CopyRow(static_cast<std::byte*>(to), source + (start + matrices.row_offsets[row]) * bytes,
+              count, matrices.column_stride, bytes);
+    };
+    const auto pair = [&](int64_t row) {
+      copy(first.data(), row);
+      if (row + 1 < rows) copy(second.data(), row + 1);
+      for (int64_t i = 0; i < count; ++i) {
+        const uint32_t both = BF16Bits(first[i]) | (row + 1 < rows ? BF16Bits(second[i]) << 16 : 0);
+        std::memcpy(out + i * sizeof both, &both, sizeof both);
       }
+    };
+    for (int64_t step = first_step; step < std::min(depth, first_step + order.depth_block);
+         ++step) {
+      if (count > 0) order.pairs_steps ? pair(2 * step) : copy(out, step);
       out += order.columns * bytes;
     }
   };
@@ -149,6 +168,7 @@ void WritePanel(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matrix, c
                 const Memory& panel) {
   const auto write = matrix.reads_down_columns ? WriteByColumns : WriteByRows;
   write(kernel, tile, matrix, number * tile.columns(), panel);
+  tile.NarrowPanel(kernel, panel, matrix.rows);
 }
 
 }  // namespace smelt::cpu

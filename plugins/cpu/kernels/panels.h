@@ -27,6 +27,7 @@ struct PanelOrder {
   int64_t columns;  // Of a panel.
   int64_t group;
   int64_t depth_block;
+  bool pairs_steps;  // As the tile does; the depth block then counts pairs.
 };
 
 // Columns past the last are zero, and 16-bit floats become f32.

@@ -29,7 +29,8 @@ class ProductWriter {
         operands_(operands),
         layout_(layout),
         tile_(machine, ComputedScalar(operands.product), operands.columns),
-        is_shallow_(operands.depth.is_constant() &&
+        depth_(tile_.Narrowed(operands.depth)),
+        is_shallow_(depth_.is_constant() &&
                     DepthBytes() * tile_.columns() <= machine.target.cache_bytes / 4),
         order_(ChooseOrder(machine.target)),
         blocks_(operands.rows, MostRows()),
@@ -66,12 +67,15 @@ class ProductWriter {
   };
 
   int64_t DepthBytes() const {
-    return std::max<int64_t>(1, Typical(operands_.depth)) * BytesOf(tile_.scalar());
+    return std::max<int64_t>(1, Typical(depth_)) * BytesOf(tile_.scalar());
   }
 
   PanelOrder ChooseOrder(const Target& target) const {
-    PanelOrder order{.columns = tile_.columns(), .group = 1, .depth_block = target.depth_block};
-    if (const std::optional<int64_t> depth = operands_.depth.constant(); depth > 0) {
+    PanelOrder order{.columns = tile_.columns(),
+                     .group = 1,
+                     .depth_block = target.depth_block,
+                     .pairs_steps = tile_.pairs_steps()};
+    if (const std::optional<int64_t> depth = depth_.constant(); depth > 0) {
       order.depth_block =
           is_shallow_ ? *depth : Typical(Blocks(*depth, order.depth_block, 16).size);
     }
@@ -101,7 +105,7 @@ class ProductWriter {
     const Memory all_sums =
         kernel.Scratch(tile_.scalar(), blocks_.size * order_.columns * order_.group);
     const Expr columns = kernel.code().Int(order_.columns);
-    ForEachDepthBlock(kernel, operands_.depth, order_.depth_block, [&](Expr k, Expr depth) {
+    ForEachDepthBlock(kernel, depth_, order_.depth_block, [&](Expr k, Expr depth) {
       kernel.code().For(task.panels, [&](Expr number) {
         const Index start =
             (task.group * order_.group + kernel.indices().Below(number, order_.group)) *
@@ -115,7 +119,7 @@ class ProductWriter {
                                 .depth = depth,
                                 .accumulates = k > 0,
                                 .ahead = Ahead(panel, depth * columns)});
-          kernel.code().If(Equal(k + depth, kernel.Emit(operands_.depth)),
+          kernel.code().If(Equal(k + depth, kernel.Emit(depth_)),
                            [&] { Finish(elements, task, slot, sums, start, order_.columns); });
         });
       });
@@ -129,7 +133,7 @@ class ProductWriter {
     const int64_t width = order_.columns * order_.group;
     const Memory tile_sums = kernel.Scratch(tile_.scalar(), PaddedStride(width) * tile_.rows());
     const Expr stride = kernel.Emit(PaddedStride(width));
-    const Expr depth = kernel.Emit(operands_.depth);
+    const Expr depth = kernel.Emit(depth_);
     tile_.ForEachSlot(task.rows, [&](const Tile::Slot& slot) {
       const Tile::Rows sums{tile_sums.At(0 - slot.first_row * stride), stride};
       kernel.code().For(task.panels, [&](Expr number) {
@@ -151,8 +155,9 @@ class ProductWriter {
 
   Tile::Rows Left(Elements& elements, const Task& task) const {
     Kernel& kernel = elements.kernel();
-    if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar()) {
-      const Tile::Rows all{kernel.Input(operands_.dense_left), kernel.Emit(operands_.depth)};
+    if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar() &&
+        !tile_.pairs_steps()) {
+      const Tile::Rows all{kernel.Input(operands_.dense_left), kernel.Emit(depth_)};
       const Expr matrix = kernel.indices().Emit(task.matrix * kernel.Size(operands_.rows));
       return {all.At(matrix + task.first_row), all.stride};
     }
@@ -162,6 +167,7 @@ class ProductWriter {
     kernel.Once(kernel.indices().Emit(task.matrix * kernel.Size(blocks_.count) + task.block), [&] {
       kernel.code().For(kernel.code().Int(0), task.rows, 1, Typical(blocks_.size), [&](Expr row) {
         operands_.GatherRow(elements, task.matrix, Row(kernel, task, row), rows.At(row));
+        tile_.NarrowRow(kernel, rows.At(row), operands_.depth);
       });
     });
     return rows;
@@ -174,8 +180,8 @@ class ProductWriter {
       Memory panels = kernel.Input(constant->constant, InPanels(*constant, order_));
       panels.scalar = tile_.scalar();
       const Index group = task.matrix * kernel.Size(groups_) + task.group;
-      return panels.At(kernel.indices().Emit(group * kernel.Size(operands_.depth) * order_.group *
-                                             order_.columns));
+      return panels.At(
+          kernel.indices().Emit(group * kernel.Size(depth_) * order_.group * order_.columns));
     }
     const Memory panel =
         kernel.Scratch(tile_.scalar(), RoundUp(operands_.depth, tile_.lanes()) * order_.columns);
@@ -207,6 +213,7 @@ class ProductWriter {
   const Operands& operands_;
   const Layout& layout_;
   Tile tile_;
+  Dim depth_;  // Narrowed.
   bool is_shallow_;
   PanelOrder order_;
   Blocks blocks_;

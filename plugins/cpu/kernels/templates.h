@@ -11,11 +11,18 @@ namespace smelt::cpu {
 using codegen::Region;
 using codegen::Step;
 
+enum class Products {
+  kExact,
+  kBF16,          // Operands in f32 are rounded to bf16, and summed in f32.
+  kEmulatedBF16,  // The same without the processor's instruction, for testing.
+};
+
 // What every template writes for, and into.
 struct Machine {
   const Target& target;
   codegen::Library& library;
   bool uses_winograd;
+  Products products;
 };
 
 // Elementwise, movement and reduction operators, and convolutions of narrow groups.

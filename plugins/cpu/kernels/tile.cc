@@ -26,7 +26,19 @@ enum Parameter {
   kAheadStep,  // and how many bytes of it to pass in each step of the depth.
 };
 
-void WriteTile(ir::Builder& code, ir::Type vector, int rows, int vectors) {
+Expr Accumulate(Products products, Expr left, Expr right, Expr sum) {
+  if (products == Products::kExact) return MulAdd(left, right, sum);
+  if (products == Products::kBF16) return DotPairs(left, right, sum);
+  const auto first = [](Expr pair) {
+    return Bitcast(Bitcast(pair, Scalar::kU32) << 16, Scalar::kF32);
+  };
+  const auto second = [](Expr pair) {
+    return Bitcast(Bitcast(pair, Scalar::kU32) & 0xffff0000, Scalar::kF32);
+  };
+  return MulAdd(first(left), first(right), MulAdd(second(left), second(right), sum));
+}
+
+void WriteTile(ir::Builder& code, Products products, ir::Type vector, int rows, int vectors) {
   const int64_t element_bytes = BytesOf(vector.scalar);
   const int64_t vector_bytes = element_bytes * vector.lanes;
   const auto for_each_sum = [&](const auto& body) {
@@ -53,7 +65,7 @@ void WriteTile(ir::Builder& code, ir::Type vector, int rows, int vectors) {
           vector.scalar, Advance(Advance(start, k * element_bytes), unrolled * element_bytes));
       for (int v = 0; v < vectors; ++v) {
         const ir::Variable& sum = sums[row * vectors + v];
-        sum.Set(MulAdd(left, right[v], sum.Get()));
+        sum.Set(Accumulate(products, left, right[v], sum.Get()));
       }
     }
   };
@@ -61,7 +73,9 @@ void WriteTile(ir::Builder& code, ir::Type vector, int rows, int vectors) {
   const Expr unrolled_depth = depth & -kUnroll;
   code.For(code.Int(0), unrolled_depth, kUnroll, 1, [&](Expr k) {
     const Expr ahead = Advance(code.Parameter(kAhead), k * code.Parameter(kAheadStep));
-    for (int64_t line = 0; line < ir::CeilDiv(vectors * vector_bytes, 2 * kCacheLine); ++line) {
+    // Enough for three tiles to cover a panel between them; fewer wait on memory anyway.
+    for (int64_t line = 0; line < ir::CeilDiv(kUnroll * vectors * vector_bytes, 3 * kCacheLine);
+         ++line) {
       code.Prefetch(Advance(ahead, line * kCacheLine), 2);
     }
     for (int64_t unrolled = 0; unrolled < kUnroll; ++unrolled) step(k, unrolled);
@@ -70,14 +84,14 @@ void WriteTile(ir::Builder& code, ir::Type vector, int rows, int vectors) {
   for_each_sum([&](int sum, Expr address) { code.Store(sums[sum].Get(), address); });
 }
 
-std::unique_ptr<ir::Function> TileFunction(ir::Type vector, TileShape shape) {
+std::unique_ptr<ir::Function> TileFunction(Products products, ir::Type vector, TileShape shape) {
   constexpr Scalar kInt = Scalar::kI64;
   constexpr Scalar kPointer = Scalar::kPointer;
   ir::Builder code({},
                    {kInt, kPointer, kInt, kPointer, kInt, kPointer, kInt, kInt, kPointer, kInt});
   for (int rows = shape.rows; rows > 0; --rows) {
     code.If(Equal(code.Parameter(kRows), rows), [&] {
-      WriteTile(code, vector, rows, shape.vectors);
+      WriteTile(code, products, vector, rows, shape.vectors);
       code.Return();
     });
   }
@@ -87,16 +101,42 @@ std::unique_ptr<ir::Function> TileFunction(ir::Type vector, TileShape shape) {
 }  // namespace
 
 Tile::Tile(const Machine& machine, Scalar scalar, Dim columns)
-    : scalar_(scalar), lanes_(machine.target.vector_bytes / std::max<int64_t>(4, BytesOf(scalar))) {
+    : scalar_(scalar),
+      products_(scalar == Scalar::kF32 ? machine.products : Products::kExact),
+      lanes_(machine.target.vector_bytes / std::max<int64_t>(4, BytesOf(scalar))) {
   const auto cost = [&](const TileShape& shape) {
     const int64_t padded = ir::RoundUp(codegen::Typical(columns), int64_t{shape.vectors} * lanes_);
     return static_cast<double>(padded) / shape.efficiency;
   };
   shape_ = *std::min_element(machine.target.tiles.begin(), machine.target.tiles.end(),
                              [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
-  const std::string name = "tile_" + std::string(NameOf(scalar)) + "_" + std::to_string(rows()) +
-                           "x" + std::to_string(this->columns());
-  function_ = machine.library.Named(name, [&] { return TileFunction({scalar, lanes_}, shape_); });
+  const std::string name = "tile_" + std::string(NameOf(pairs_steps() ? Scalar::kBF16 : scalar)) +
+                           "_" + std::to_string(rows()) + "x" + std::to_string(this->columns());
+  function_ = machine.library.Named(
+      name, [&] { return TileFunction(products_, {scalar, lanes_}, shape_); });
+}
+
+void Tile::NarrowRow(codegen::Kernel& kernel, const codegen::Memory& row, Dim depth) const {
+  if (!pairs_steps()) return;
+  const codegen::Memory narrow{.address = row.address, .scalar = Scalar::kBF16, .has_slack = true};
+  kernel.VectorLoop(depth, lanes_,
+                    [&](const codegen::Index& k) { kernel.Store(narrow, k, kernel.Load(row, k)); });
+  kernel.Store(narrow, kernel.Size(depth), kernel.code().Float(0));
+}
+
+void Tile::NarrowPanel(codegen::Kernel& kernel, const codegen::Memory& panel, Dim depth) const {
+  if (!pairs_steps()) return;
+  kernel.Loop(Narrowed(depth), [&](const codegen::Index& pair) {
+    kernel.VectorLoop(columns(), lanes_, [&](const codegen::Index& column) {
+      const auto bits = [&](const codegen::Index& k) {
+        const Expr exists = kernel.indices().InRange(k, kernel.Size(depth));
+        const Expr element = kernel.Load(panel, k * columns() + column, exists);
+        return Cast(codegen::ToStored(element, Scalar::kBF16), Scalar::kU32);
+      };
+      const Expr both = bits(pair * 2) | (bits(pair * 2 + 1) << 16);
+      kernel.Store(panel, pair * columns() + column, Bitcast(both, Scalar::kF32));
+    });
+  });
 }
 
 // The rows are shared evenly, since a last tile of one or two rows would wait on its own sums.

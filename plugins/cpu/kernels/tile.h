@@ -22,6 +22,13 @@ class Tile {
   int64_t rows() const { return shape_.rows; }
   int64_t columns() const { return int64_t{shape_.vectors} * lanes_; }
 
+  // In bf16, each four bytes of an operand hold two steps of the depth. Operands are gathered in
+  // f32, and then narrowed where they lie; otherwise narrowing does nothing.
+  bool pairs_steps() const { return products_ != Products::kExact; }
+  Dim Narrowed(Dim depth) const { return pairs_steps() ? CeilDiv(depth, 2) : depth; }
+  void NarrowRow(codegen::Kernel& kernel, const codegen::Memory& row, Dim depth) const;
+  void NarrowPanel(codegen::Kernel& kernel, const codegen::Memory& panel, Dim depth) const;
+
   // Rows of a matrix, `stride` elements apart.
   struct Rows {
     codegen::Memory first;
@@ -38,7 +45,7 @@ class Tile {
     ir::Expr rows;
   };
 
-  // sums (+)= left * panel, for `depth` steps. The rows are those of the whole block.
+  // sums (+)= left * panel, for a narrowed `depth`. The rows are those of the whole block.
   struct Update {
     Rows left;
     codegen::Memory panel;
@@ -59,6 +66,7 @@ class Tile {
 
  private:
   ir::Scalar scalar_;
+  Products products_;
   int lanes_;
   TileShape shape_;
   std::string function_;

@@ -131,7 +131,8 @@ class WinogradWriter {
         channels_(conv.input(1).dim(1)),
         filters_(conv.input(1).dim(0)),
         grid_(PatchGrid(conv.output())),
-        tile_(machine, ir::Scalar::kF32, filters_),
+        tile_({.target = machine.target, .library = machine.library, .products = Products::kExact},
+              ir::Scalar::kF32, filters_),
         blocks_(Product(grid_), 5 * tile_.rows()),
         kernel_(machine.target.vector_bytes),
         elements_(kernel_, region) {}

@@ -36,8 +36,11 @@ std::unique_ptr<llvm::TargetMachine> MachineFor(const Target& target) {
   std::string error;
   const llvm::Target* family = llvm::TargetRegistry::lookupTarget(triple, error);
   if (family == nullptr) throw std::runtime_error(error);
+  std::string features;
+  for (std::string_view feature : target.features)
+    features.append(features.empty() ? "+" : ",+").append(feature);
   return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
-      triple, target.is_x86() ? target.name : "generic", "", {}, llvm::Reloc::PIC_));
+      triple, target.is_x86() ? target.name : "generic", features, {}, llvm::Reloc::PIC_));
 }
 
 void ExportTable(llvm::Module& module, int64_t plan_words) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace smelt::cpu {
@@ -121,6 +122,8 @@ class FunctionTranslator {
             compare(Predicate::FCMP_OGT, Predicate::ICMP_SGT, Predicate::ICMP_UGT), x, y);
       case Op::kMulAdd:
         return b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, z});
+      case Op::kDotPairs:
+        return DotPairs(x, y, z);
       case Op::kAnd:
         return b_.CreateAnd(x, y);
       case Op::kOr:
@@ -207,6 +210,12 @@ class FunctionTranslator {
     Value* cast = b_.CreateCast(opcode, x, type);
     // A float out of range must give some integer, not poison that could void a bounds check.
     return IsFloat(from) && !IsFloat(to.scalar) ? b_.CreateFreeze(cast) : cast;
+  }
+
+  Value* DotPairs(Value* a, Value* b, Value* sum) {
+    llvm::Type* pairs = llvm::FixedVectorType::get(b_.getBFloatTy(), 32);
+    return b_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
+                              {sum, b_.CreateBitCast(a, pairs), b_.CreateBitCast(b, pairs)});
   }
 
   Value* Local(int64_t bytes) {

@@ -1,0 +1,98 @@
+"""bf16, and targets other than this machine's."""
+
+import json
+import platform
+import re
+
+import numpy as np
+import onnx
+import pytest
+from smelt import load
+
+from tests.text_models import TextModel
+
+PRODUCTS = """
+# weights: w deep
+# dims: M=1,20 K=7,32
+products (float[M,37] x, float[37,70] w, float[M,K] a, float[K,19] b, float[M,4101] long, float[4101,9] deep)
+    => (float[M,70] y, float[M,19] z, float[M,9] sums) {
+  y = MatMul(x, w)
+  z = MatMul(a, b)
+  sums = MatMul(long, deep)
+}"""
+ATTENTION = """
+# dims: S=5,64
+attention (float[2,S,9] q, float[2,9,S] k, float[2,S,8] v) => (float[2,S,8] y) {
+  scores = MatMul(q, k)
+  weights = Softmax(scores)
+  y = MatMul(weights, v)
+}"""
+
+
+def rounded(x):
+    bf16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    return x.astype(np.float32).astype(bf16).astype(np.float64)
+
+
+@pytest.fixture
+def compile_text(smelt, tmp_path):
+    def build(text, *flags, status=0):
+        model = TextModel(text)
+        onnx.save(model.proto, tmp_path / "model.onnx")
+        bundle = tmp_path / "bundle"
+        return (
+            model,
+            bundle,
+            smelt("compile", tmp_path / "model.onnx", "-o", bundle, *flags, status=status),
+        )
+
+    return build
+
+
+BF16 = ("--precision", "bf16", "--option", "cpu.tile-like=x86-64-v4")
+
+
+def emulating_target():
+    return ("--target", "cpu:x86-64-v2") if platform.machine() == "x86_64" else ()
+
+
+def test_bf16_rounds_the_operands_and_sums_in_f32(compile_text):
+    model, bundle, _ = compile_text(PRODUCTS, *BF16, *emulating_target())
+    weights = {w.name: onnx.numpy_helper.to_array(w) for w in model.proto.graph.initializer}
+    for feeds in model.feeds():
+        values = feeds | weights
+        pairs = [("x", "w"), ("a", "b"), ("long", "deep")]
+        for actual, (left, right) in zip(load(bundle).run(feeds), pairs, strict=True):
+            expected = rounded(values[left]) @ rounded(values[right])
+            assert np.linalg.norm(actual - expected) <= 2e-6 * np.linalg.norm(expected)
+
+
+def test_bf16_attention_rounds_its_weights_too(compile_text):
+    model, bundle, _ = compile_text(ATTENTION, *BF16, *emulating_target())
+    for feeds in model.feeds():
+        weights = np.exp(rounded(feeds["q"]) @ rounded(feeds["k"]))
+        expected = rounded(weights / weights.sum(-1, keepdims=True)) @ rounded(feeds["v"])
+        # A weight that lies next to a tie may round the other way.
+        assert np.linalg.norm(load(bundle).run(feeds)[0] - expected) <= 2e-4 * np.linalg.norm(
+            expected
+        )
+
+
+def test_bf16_uses_the_instruction_and_says_so(compile_text):
+    _, bundle, _ = compile_text(PRODUCTS, "--precision", "bf16", "--target", "cpu:x86-64-v4")
+    assert "avx512bf16" in json.loads((bundle / "manifest.json").read_text())["features"]
+    vdpbf16ps = re.compile(
+        rb"\x62.[\x06\x0e\x16\x1e\x26\x2e\x36\x3e\x46\x4e\x56\x5e\x66\x6e\x76\x7e].\x52", re.DOTALL
+    )
+    assert len(vdpbf16ps.findall((bundle / "module.so").read_bytes())) > 100
+
+
+def test_bf16_is_refused_without_the_instruction(compile_text):
+    *_, done = compile_text(PRODUCTS, "--precision", "bf16", "--target", "cpu:x86-64-v3", status=1)
+    assert "bf16 needs the target cpu:x86-64-v4" in done.stderr
+
+
+@pytest.mark.parametrize(("target", "elf_machine"), [("x86-64-v4", 62), ("aarch64", 183)])
+def test_compiles_for_another_machine(compile_text, target, elf_machine):
+    _, bundle, _ = compile_text(ATTENTION, "--target", f"cpu:{target}")
+    assert (bundle / "module.so").read_bytes()[18] == elf_machine
