@@ -12,6 +12,9 @@ namespace {
 using ir::Expr;
 using ir::Scalar;
 
+// From this length, four vectors a step gain more than their longer tail costs.
+constexpr int64_t kLongRow = 512;
+
 struct Reducer {
   Expr identity;
   Expr (*combine)(Expr, Expr);
@@ -99,7 +102,7 @@ Expr Softmax(Elements& elements, Node node, const Point& point) {
   }
   const std::vector<Expr> shared = elements.Shared(node, row, [&]() -> std::vector<Expr> {
     const Memory cache = kernel.Scratch(scalar, x.dim(-1));
-    const int lanes = kernel.LanesOf(scalar);
+    const int lanes = kernel.LanesOf(scalar) * (Typical(x.dim(-1)) >= kLongRow ? 4 : 1);
     // A NaN need not win here: it makes the sum NaN.
     const Reducer largest{Limit(kernel.code(), scalar, false), ir::Max};
     const Expr peak = FoldVectors(kernel, {x.dim(-1)}, lanes, largest, [&](const Indices& column) {

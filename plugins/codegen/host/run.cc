@@ -17,6 +17,9 @@ constexpr const char* kOutOfMemory = "out of memory";
 // Below this many flops and bytes, about two microseconds, other threads cost more than they give.
 constexpr int64_t kWorthSharing = 100'000;
 
+// With fewer, threads wait for the one that drew an extra task.
+constexpr int64_t kTasksForEachThread = 3;
+
 // launch(run, kernel, closure, tasks, work)
 std::unique_ptr<ir::Function> Launcher() {
   ir::Builder code(
@@ -226,11 +229,18 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
                                      {function_.Emit(launch.scratch_bytes)});
     function_.FailIf(Equal(scratch, code_.Null()), kOutOfMemory);
   }
+  const Expr whole_tasks = Select(has_work, function_.Emit(launch.tasks), code_.Int(0));
+  Expr parts = code_.Int(1);
+  if (launch.most_parts > 1) {
+    const Expr wanted =
+        (Field(Scalar::kI64, offsetof(SmeltRun, threads)) - 1) * kTasksForEachThread;
+    parts = Min(wanted / Max(whole_tasks, 1) + 1, launch.most_parts);
+  }
   std::vector<Expr> closure;
-  for (const Argument& argument : launch.arguments) closure.push_back(ValueOf(argument));
+  for (const Argument& argument : launch.arguments) closure.push_back(ValueOf(argument, parts));
   const std::string& name = library_.Add(std::move(launch.kernel), step.kind);
   kernels_.insert(name);
-  const Expr tasks = Select(has_work, function_.Emit(launch.tasks), code_.Int(0));
+  const Expr tasks = whole_tasks * parts;
   code_.Call(
       {}, code_.AddressOf("launch"),
       {code_.Parameter(0), code_.AddressOf(name), Spill(closure), tasks, function_.Emit(work)});
@@ -240,12 +250,14 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
   }
 }
 
-Expr Run::ValueOf(const Argument& argument) {
+Expr Run::ValueOf(const Argument& argument, Expr parts) {
   switch (argument.kind) {
     case Argument::Kind::kTensor:
       return AddressOf(argument.value, argument.packing);
     case Argument::Kind::kSize:
       return function_.Emit(argument.size);
+    case Argument::Kind::kParts:
+      return parts;
     case Argument::Kind::kZeros:
       return Field(Scalar::kPointer, offsetof(SmeltRun, weights));
     case Argument::Kind::kFault:

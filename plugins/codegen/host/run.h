@@ -50,7 +50,7 @@ class Run {
   void WriteStep(Node node);
   void WriteLaunch(Launch launch, const Step& step, const Region& region, ir::Expr has_work,
                    Dim work);
-  ir::Expr ValueOf(const Argument& argument);
+  ir::Expr ValueOf(const Argument& argument, ir::Expr parts);
   void CheckFault(const Region& region);
   void AllocateResult(Value value);
   ir::Expr AllocateOutput(Value value, int64_t index);

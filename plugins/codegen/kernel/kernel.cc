@@ -48,7 +48,9 @@ Kernel::Kernel(int vector_bytes)
       launch_{.scratch_bytes = SMELT_MODULE_ALIGNMENT} {}  // The first word is for Once().
 
 Expr Kernel::Word(Argument argument) {
-  const Scalar scalar = argument.kind == Argument::Kind::kSize ? Scalar::kI64 : Scalar::kPointer;
+  const bool is_number =
+      argument.kind == Argument::Kind::kSize || argument.kind == Argument::Kind::kParts;
+  const Scalar scalar = is_number ? Scalar::kI64 : Scalar::kPointer;
   std::vector<Argument>& all = launch_.arguments;
   const int64_t slot = std::find_if(all.begin(), all.end(),
                                     [&](const Argument& other) {
@@ -106,11 +108,20 @@ void Kernel::Once(Expr key, const std::function<void()>& prepare) {
 }
 
 void Kernel::ForEachTask(const Shape& grid, const std::function<void(const Indices&)>& body) {
+  ForEachPart(grid, 1, [&](const Indices& task, Expr, Expr) { body(task); });
+}
+
+void Kernel::ForEachPart(const Shape& grid, int64_t most_parts,
+                         const std::function<void(const Indices&, Expr, Expr)>& body) {
   launch_.tasks = Product(grid);
-  code_.For(code_.Parameter(kBegin), code_.Parameter(kEnd), 1, Trips(launch_.tasks),
-            [&](Expr task) {
-              body(indices_.Unflatten(indices_.Below(task, Size(launch_.tasks)), Sizes(grid)));
-            });
+  launch_.most_parts = most_parts;
+  const Expr parts = most_parts > 1 ? Word({Argument::Kind::kParts}) : code_.Int(1);
+  code_.For(
+      code_.Parameter(kBegin), code_.Parameter(kEnd), 1, Trips(launch_.tasks), [&](Expr number) {
+        const Expr part = most_parts > 1 ? number / Max(Emit(launch_.tasks), 1) : code_.Int(0);
+        const Index task = indices_.Below(number - part * Emit(launch_.tasks), Size(launch_.tasks));
+        body(indices_.Unflatten(task, Sizes(grid)), part, parts);
+      });
 }
 
 void Kernel::Loop(Dim extent, const LoopBody& body) {

@@ -49,6 +49,11 @@ class Kernel {
   // The outermost loop: over the tasks of this call, out of all positions in `grid`.
   void ForEachTask(const Shape& grid, const std::function<void(const Indices&)>& body);
 
+  // The same, for tasks that can be cut into up to `most_parts`. The body also gets which part it
+  // is, and of how many.
+  void ForEachPart(const Shape& grid, int64_t most_parts,
+                   const std::function<void(const Indices&, ir::Expr, ir::Expr)>& body);
+
   using LoopBody = std::function<void(const Index&)>;
   void Loop(Dim extent, const LoopBody& body);
   void Loops(const Shape& shape, const std::function<void(const Indices&)>& body);

@@ -24,6 +24,7 @@ struct Argument {
   enum class Kind {
     kTensor,  // The address of `value`, a constant after `packing`.
     kSize,    // `size`
+    kParts,   // How many parts each task is cut into.
     kZeros,   // The address of kZeroBytes zeros, which stand in for what a guard rules out.
     kFault,   // Where the kernel stores a Fault.
     kCount,   // Where it stores the value of Step::counted.
@@ -44,6 +45,7 @@ struct Launch {
   std::vector<Argument> arguments;
   Dim tasks;
   Dim scratch_bytes;
+  int64_t most_parts = 1;  // Where threads would idle, the host may cut each task this many ways.
 };
 
 // How one node is computed.

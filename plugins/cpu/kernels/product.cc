@@ -20,6 +20,7 @@ constexpr int64_t kMostRows = 256;
 constexpr int64_t kCachedRowsBytes = 64 << 10;
 
 constexpr int64_t kFewestTasks = 8;
+constexpr int64_t kMostParts = 8;
 
 class ProductWriter {
  public:
@@ -39,25 +40,30 @@ class ProductWriter {
   void Write(Kernel& kernel, bool reads_down_columns) const {
     Elements elements(kernel, region_);
     IndexSpace& indices = kernel.indices();
-    kernel.ForEachTask({operands_.matrices, blocks_.count, groups_}, [&](const Indices& position) {
-      Task task{.matrix = position[0], .block = position[1], .group = position[2]};
-      task.first_row = indices.Emit(task.block * kernel.Size(blocks_.size));
-      task.rows = Min(kernel.Emit(blocks_.size), kernel.Emit(operands_.rows) - task.first_row);
+    const Shape grid = {operands_.matrices, blocks_.count, groups_};
+    kernel.ForEachPart(grid, kMostParts, [&](const Indices& position, Expr part, Expr parts) {
+      Task task{.matrix = position[0], .group = position[2]};
+      const Expr start = indices.Emit(position[1] * kernel.Size(blocks_.size));
+      const Expr rows = Min(kernel.Emit(blocks_.size), kernel.Emit(operands_.rows) - start);
+      task.first_row = start + rows * part / parts;
+      task.rows = start + rows * (part + 1) / parts - task.first_row;
       task.panels = kernel.code().Int(order_.group);
       if (const Dim all = CeilDiv(operands_.columns, order_.columns);
           !IsMultiple(all, order_.group)) {
         task.panels = Min(task.panels, indices.Emit(kernel.Size(all) - task.group * order_.group));
       }
-      task.left = Left(elements, task);
-      task.right = Right(elements, task, reads_down_columns);
-      is_shallow_ ? WriteShallow(elements, task) : WriteDeep(elements, task);
+      kernel.code().If(task.rows > 0, [&] {
+        task.left = Left(elements, task);
+        task.right = Right(elements, task, reads_down_columns);
+        is_shallow_ ? WriteShallow(elements, task) : WriteDeep(elements, task);
+      });
     });
   }
 
  private:
   struct Task {
     Index matrix;
-    Index block;
+
     Index group;
     Expr first_row;
     Expr rows;
@@ -155,16 +161,17 @@ class ProductWriter {
 
   Tile::Rows Left(Elements& elements, const Task& task) const {
     Kernel& kernel = elements.kernel();
+    const Expr matrix = kernel.indices().Emit(task.matrix * kernel.Size(operands_.rows));
     if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar() &&
         !tile_.pairs_steps()) {
       const Tile::Rows all{kernel.Input(operands_.dense_left), kernel.Emit(depth_)};
-      const Expr matrix = kernel.indices().Emit(task.matrix * kernel.Size(operands_.rows));
+
       return {all.At(matrix + task.first_row), all.stride};
     }
     const Dim stride = PaddedStride(operands_.depth);
     const Tile::Rows rows{kernel.Scratch(tile_.scalar(), blocks_.size * stride),
                           kernel.Emit(stride)};
-    kernel.Once(kernel.indices().Emit(task.matrix * kernel.Size(blocks_.count) + task.block), [&] {
+    kernel.Once(matrix + task.first_row, [&] {
       kernel.code().For(kernel.code().Int(0), task.rows, 1, Typical(blocks_.size), [&](Expr row) {
         operands_.GatherRow(elements, task.matrix, Row(kernel, task, row), rows.At(row));
         tile_.NarrowRow(kernel, rows.At(row), operands_.depth);
