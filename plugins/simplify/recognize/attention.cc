@@ -2,12 +2,15 @@
 //
 // The scale may be on q, on kt or on their product, and the mask may be missing.
 //
-// A row that the mask hides entirely is NaN in the formula, and NaN or zero from the operator, by
-// runtime. So a mask that could do that needs the guard Where(IsNaN(p), 0, p) on the
-// probabilities, and the guard moves to the result.
+// The operator gives zeros, in some runtimes, for a row that the mask hides entirely. The formula
+// gives NaN if the row is -inf, so such a mask needs the guard Where(IsNaN(p), 0, p) on the
+// probabilities, and the guard moves to the result. It gives the mean of v if the row is the lowest
+// finite number, which ONNX Runtime takes for -inf; the next number up has the formula's effect.
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <vector>
 
 #include "plugins/simplify/constants.h"
 #include "smelt/plugin/pass.h"
@@ -15,6 +18,9 @@
 
 namespace smelt::simplify {
 namespace {
+
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+constexpr int kMaxMaskNodes = 32;
 
 // A value that may be multiplied or divided by a number.
 struct Scaled {
@@ -34,20 +40,46 @@ bool IsOverLastAxis(Value softmax) {
   return softmax.rank() == 4 && (axis == -1 || axis == 3);
 }
 
-bool IsFinite(Value mask) {
-  return IsSmallConstant(mask) &&
-         std::ranges::all_of(*mask.floats(), [](double bias) { return std::isfinite(bias); });
+// Whether the mask provably has no element that passes `test`.
+bool Lacks(Value mask, bool (*test)(double)) {
+  std::vector<Value> sources = {mask};
+  for (int steps = 0; !sources.empty(); ++steps) {
+    const Value source = sources.back();
+    const Node node = source.producer();
+    sources.pop_back();
+    if (steps > kMaxMaskNodes) return false;
+    if (node.Is("Where")) {
+      sources.insert(sources.end(), {node.input(1), node.input(2)});
+    } else if (node.IsAny({"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"})) {
+      sources.push_back(node.input(0));
+    } else if (!IsSmallConstant(source) || std::ranges::any_of(*source.floats(), test)) {
+      return false;
+    }
+  }
+  return true;
 }
 
-// The operator broadcasts neither its operands nor the mask's last two axes.
+// The operator does not broadcast q, k and v.
 bool FitsOperator(Value q, Value kt, Value v, Value mask) {
   if (q.rank() != 4 || kt.rank() != 4 || v.rank() != 4) return false;
-  for (int64_t axis : {0, 1}) {
-    if (q.dim(axis) != kt.dim(axis) || q.dim(axis) != v.dim(axis)) return false;
+  if (mask && (!mask.has_rank() || mask.rank() > 4)) return false;
+  const Shape scores = {q.dim(0), q.dim(1), q.dim(2), kt.dim(3)};
+  for (int64_t axis = 0; axis < 4; ++axis) {
+    if (axis < 2 && (kt.dim(axis) != scores[axis] || v.dim(axis) != scores[axis])) return false;
     const Dim size = mask.dim(axis - 4);
-    if (size && size != 1 && size != q.dim(axis)) return false;
+    if (size && size != 1 && size != scores[axis]) return false;
   }
-  return !mask || (mask.rank() <= 4 && mask.dim(-1) == kt.dim(3) && mask.dim(-2) == q.dim(2));
+  return true;
+}
+
+Value MaskForOperator(Value mask, Dim queries, Dim keys, Rewriter& graph) {
+  if (!Lacks(mask, [](double bias) { return bias == kLowest; })) {
+    const Value lowest = graph.Scalar(ElementType::kF32, kLowest);
+    const Value next = graph.Scalar(ElementType::kF32, std::nextafter(kLowest, 0.0F));
+    mask = graph.Build("Where", {graph.Build("Equal", {mask, lowest}), next, mask});
+  }
+  if (mask.dim(-2) == queries && mask.dim(-1) == keys) return mask;
+  return graph.Build("Expand", {mask, graph.Dims({queries, keys})});
 }
 
 Outcome RecognizeAttention(Node root, Rewriter& graph) {
@@ -63,13 +95,17 @@ Outcome RecognizeAttention(Node root, Rewriter& graph) {
   const ElementType type = q->element_type();
   if (type != ElementType::kF32 && type != ElementType::kF16) return NoMatch();
   if (!FitsOperator(*q, *kt, *v, *mask)) return Decline("the operands broadcast");
-  if (*mask && !*zero && !IsFinite(*mask)) return Decline("a row may be fully masked, unguarded");
+  if (*mask && type != ElementType::kF32) return Decline("a 16-bit mask rounds differently");
+  if (*mask && !*zero && !Lacks(*mask, [](double bias) { return !std::isfinite(bias); })) {
+    return Decline("a row may be fully masked, unguarded");
+  }
   // The operator takes the scale's root.
   const float scale = static_cast<float>(on_q.scale() * on_kt.scale() * on_product.scale());
   if (!std::isnormal(scale) || scale < 0) return Decline("the scale is not a positive number");
 
   const Value k = graph.Transpose(*kt, {0, 1, 3, 2});
-  Value y = graph.Build("Attention", {*q, k, *v, *mask}, {{"scale", scale}});
+  const Value bias = *mask ? MaskForOperator(*mask, q->dim(2), kt->dim(3), graph) : Value();
+  Value y = graph.Build("Attention", {*q, k, *v, bias}, {{"scale", scale}});
   if (*zero) y = graph.Build("Where", {graph.Build("IsNaN", {y}), *zero, y});
   return graph.Replace(root, y);
 }
