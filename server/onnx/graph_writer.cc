@@ -189,9 +189,17 @@ class GraphWriter {
     return absl::OkStatus();
   }
 
+  // Corrects what the model said of a value, and says no more than that: ONNX Runtime picks its
+  // fusions by the declared shapes, and some that more knowledge enables are slower.
   void WriteValueInfo(const Value& value, onnx::GraphProto& graph) {
-    const Type& type = IsComplete(value.type()) ? value.type() : value.hint;
-    if (!IsComplete(type)) return;
+    if (!IsComplete(value.hint)) return;
+    Type type = IsComplete(value.type()) ? value.type() : value.hint;
+    if (type.shape && value.hint.shape && type.shape->size() == value.hint.shape->size()) {
+      for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+        const Dim claim = (*value.hint.shape)[axis];
+        if (claim.symbol() != nullptr && !claim.symbol()->is_input) (*type.shape)[axis] = claim;
+      }
+    }
     onnx::ValueInfoProto& info = *graph.add_value_info();
     Restore(value.extras, info);
     info.set_name(NameOf(&value));
