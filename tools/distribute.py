@@ -88,13 +88,15 @@ def install(prefix: Path) -> None:
     install_python(prefix / "python/smelt")
 
 
+def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
 def write_archive(staging: Path, version: str) -> Path:
     name = f"smelt-{version}-linux-{platform.machine()}"
     install(staging / name)
     with tarfile.open(DIST / f"{name}.tar.gz", "w:gz", compresslevel=6) as archive:
-        archive.add(
-            staging / name, name, filter=lambda m: m.replace(uid=0, gid=0, uname="", gname="")
-        )
+        archive.add(staging / name, name, filter=without_owner)
     return DIST / f"{name}.tar.gz"
 
 
