@@ -59,6 +59,8 @@ class Model:
         self.outputs = tuple(_describe(raw[0]) for raw in info.outputs[: info.output_count])
         self._positions = {input.name: position for position, input in enumerate(self.inputs)}
         self._output_types = [output.type for output in self.outputs]
+        self._input_array = ctypes.c_void_p * len(self.inputs)
+        self._output_array = ctypes.c_void_p * len(self.outputs)
         self._idle.append(self._new_context(operator.index(threads or 0)))
         self.threads = library.smelt_rt_context_threads(self._idle[0])
 
@@ -68,7 +70,7 @@ class Model:
         Each input is a numpy array, any tensor with `__dlpack__`, or Python numbers.
         """
         keep: list[object] = []
-        tensors = (ctypes.c_void_p * len(self.inputs))()
+        tensors = self._input_array()
         for name, value in inputs.items():
             position = self._positions.get(name)
             if position is None:
@@ -79,7 +81,7 @@ class Model:
             except (BufferError, OverflowError, TypeError, ValueError) as error:
                 raise InputError(f'input "{name}" is not a usable tensor: {error}') from error
 
-        results = (ctypes.c_void_p * len(self.outputs))()
+        results = self._output_array()
         try:
             context = self._idle.pop()
         except IndexError:

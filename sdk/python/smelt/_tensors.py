@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from smelt._library import DLManagedTensorVersioned, DLTensor
 
+_NUMPY_VALUES = (np.ndarray, np.generic)
 _CPU = 1
 _OPAQUE, _BFLOAT = 3, 4
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
@@ -37,11 +38,19 @@ def borrow(value: Any, type_name: str, keep: list[object]) -> int:
 
     Python's numbers and lists have no type of their own, and take `type_name`.
     """
-    if not isinstance(value, np.ndarray | np.generic):
-        if hasattr(value, "__dlpack__"):
-            keep.append(value.__dlpack__())
-            return int(_capsule_pointer(keep[-1], b"dltensor"))
+    if not isinstance(value, _NUMPY_VALUES) and not hasattr(value, "__dlpack__"):
         value = _from_python(value, numpy_type(type_name))
+    try:
+        keep.append(value.__dlpack__())
+    except (AttributeError, BufferError):
+        if not isinstance(value, _NUMPY_VALUES):
+            raise
+        return _describe(value, keep)
+    return int(_capsule_pointer(keep[-1], b"dltensor"))
+
+
+def _describe(value: Any, keep: list[object]) -> int:
+    """For what numpy does not export: scalars, bfloat16, and read-only or byte-swapped arrays."""
     array = np.asarray(value, value.dtype.newbyteorder("="), order="C")
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
     tensor = DLTensor(array.ctypes.data, _CPU, 0, array.ndim, _dlpack_type(array.dtype), shape)

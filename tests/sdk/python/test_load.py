@@ -89,6 +89,7 @@ def unaligned(x):
     [
         np.asfortranarray,
         unaligned,
+        lambda x: np.broadcast_to(x, x.shape),
         Foreign,
         lambda x: x.astype(">f4"),
         lambda x: x.tolist(),
