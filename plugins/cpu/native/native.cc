@@ -5,6 +5,7 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -80,6 +81,8 @@ std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) 
   if (llvm::verifyModule(module, &log)) throw std::logic_error("invalid LLVM IR: " + problems);
 
   Passes passes;
+  // Without it LLVM takes the target to have no masked loads, and loads lane by lane.
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createInstructionCombiningPass());
