@@ -1,6 +1,5 @@
 #include "plugins/codegen/region.h"
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "plugins/codegen/elements/elements.h"
@@ -35,11 +34,6 @@ std::vector<Node> Region::NodesOf(std::initializer_list<std::string_view> ops) c
 Layout Region::LayoutOf(Value value) const {
   const auto chosen = layouts_.find(Outside(value));
   return chosen == layouts_.end() ? RowMajor(value.rank()) : chosen->second;
-}
-
-bool Region::MayChooseLayout() const {
-  const std::vector<Use> uses = node_.output().uses();
-  return std::all_of(uses.begin(), uses.end(), [](const Use& use) { return IsRegion(use.node); });
 }
 
 Dim Region::Bytes() const {

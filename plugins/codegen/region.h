@@ -35,9 +35,6 @@ class Region {
   Value Outside(Value value) const { return value.is_constant() ? value : outside_.at(value); }
   Layout LayoutOf(Value value) const;
 
-  // Whether only regions read the result, so that it can have any layout.
-  bool MayChooseLayout() const;
-
   // The memory traffic of reading each operand and writing the result once.
   Dim Bytes() const;
 

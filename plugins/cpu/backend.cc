@@ -48,7 +48,8 @@ Step WriteStep(const Region& region, const Machine& machine) {
 bool KeepsWhole(Node node, const Context&) {
   const Value x = node.input(0);
   if (!IsFloat(x.element_type())) return false;
-  return node.Is("Gelu") || (node.Is("Softmax") && codegen::AxisOf(node, -1) == x.rank() - 1);
+  return node.IsAny({"Gelu", "Sigmoid"}) ||
+         (node.Is("Softmax") && codegen::AxisOf(node, -1) == x.rank() - 1);
 }
 
 Outcome Supports(Node node, const Context&) {

@@ -184,6 +184,7 @@ constexpr ElementRule kRules[] = {
     {"Log", Map<Log>},
     {"Tanh", Map<Tanh>},
     {"Erf", Map<OfFloat<Erf>>},
+    {"Sigmoid", Map<Sigmoid>},
     {"Gelu", AnyGelu},
     {"Sin", ByLibrary},
     {"Cos", ByLibrary},

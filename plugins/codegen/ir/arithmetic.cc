@@ -171,6 +171,26 @@ Expr Shuffle(Expr a, Expr b, std::vector<int> picks) {
                            .picks = std::move(picks)});
 }
 
+// Exchanges ever larger blocks across the diagonal.
+void TransposeVectors(std::vector<Expr>& vectors) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (int block = 1; block < lanes; block *= 2) {
+    std::vector<int> low(lanes);
+    std::vector<int> high(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      low[lane] = (lane & block) != 0 ? lanes + lane - block : lane;
+      high[lane] = (lane & block) != 0 ? lanes + lane : lane + block;
+    }
+    for (int row = 0; row < lanes; ++row) {
+      if ((row & block) != 0) continue;
+      const Expr a = vectors[row];
+      const Expr b = vectors[row + block];
+      vectors[row] = Shuffle(a, b, low);
+      vectors[row + block] = Shuffle(a, b, high);
+    }
+  }
+}
+
 Expr Any(Expr mask) {
   if (mask.lanes() == 1) return mask;
   if (auto known = mask.constant()) return mask.builder().Int(*known, Scalar::kBool);

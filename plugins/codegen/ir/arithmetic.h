@@ -76,6 +76,8 @@ Expr Both(Expr a, Expr b);
 
 Expr Splat(Expr x, int lanes);
 Expr Shuffle(Expr a, Expr b, std::vector<int> picks);
+// As many vectors as each has lanes.
+void TransposeVectors(std::vector<Expr>& vectors);
 Expr Any(Expr mask);
 Expr ReduceLanes(Expr x, const std::function<Expr(Expr, Expr)>& combine);
 

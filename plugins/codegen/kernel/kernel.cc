@@ -170,6 +170,12 @@ void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::option
   lanes_ = outer_lanes;
 }
 
+void Kernel::Unmasked(const std::function<void()>& body) {
+  const Expr mask = std::exchange(tail_mask_, {});
+  body();
+  tail_mask_ = mask;
+}
+
 int Kernel::WideLanes(Dim extent, int lanes) {
   for (int wide : {4 * lanes, 2 * lanes}) {
     if (wide <= kMostLanes && IsMultiple(extent, wide)) return wide;

@@ -69,6 +69,9 @@ class Kernel {
   };
   void VectorLoop(Dim extent, int lanes, const LoopBody& body, std::optional<Part> part = {});
 
+  // Writes `body` as if the open VectorLoop had no missing lanes, for vectors along another axis.
+  void Unmasked(const std::function<void()>& body);
+
   // Up to four vectors as one, so that a chain of dependent operations does not wait on itself.
   static int WideLanes(Dim extent, int lanes);
 

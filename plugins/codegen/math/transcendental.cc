@@ -60,6 +60,12 @@ Expr Exp2(Expr x) {
          PowerOfTwo(Bitcast(rounded, Scalar::kI32));
 }
 
+// 1 + e^(x * scale). At the upper bound the power of two has the bits of infinity.
+Expr OnePlusExp(Expr x, double scale) {
+  if (IsDouble(x)) return Exp(x * scale) + 1.0;
+  return Exp2(Min(128.0, Max(-30.0, x * (scale * std::numbers::log2e)))) + 1.0;
+}
+
 }  // namespace
 
 Expr Exp(Expr x) {
@@ -125,13 +131,12 @@ Expr Gelu(Expr x) {
   return x * Select(x < 0, tail, 1.0 - tail);
 }
 
+Expr Sigmoid(Expr x) { return 1.0 / OnePlusExp(x, -1); }
+
 // (1 + tanh(u)) / 2 = 1 / (1 + e^(-2u))
 Expr TanhGelu(Expr x) {
   constexpr double kScale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Expr exponent = x * Polynomial(x * x, {kScale * 0.044715, kScale});
-  if (IsDouble(x)) return x / (Exp(exponent) + 1.0);
-  // At the upper bound the power of two has the bits of infinity.
-  return x / (Exp2(Min(128.0, Max(-30.0, exponent * std::numbers::log2e))) + 1.0);
+  return x / OnePlusExp(x * Polynomial(x * x, {0.044715, 1}), kScale);
 }
 
 }  // namespace smelt::codegen

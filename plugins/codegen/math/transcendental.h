@@ -15,6 +15,9 @@ ir::Expr Erf(ir::Expr x);
 // For a softmax, whose arguments are at most zero: results below 2^-126 are zero.
 ir::Expr ExpOfNonPositive(ir::Expr x);
 
+// Error under 2e-7; relative error under 1e-5, where the result is a normal number.
+ir::Expr Sigmoid(ir::Expr x);
+
 // x * P(N(0, 1) < x), exactly and by the usual tanh formula. Error under 4e-7 * |x|.
 ir::Expr Gelu(ir::Expr x);
 ir::Expr TanhGelu(ir::Expr x);

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "plugins/cpu/kernels/layout.h"
 #include "plugins/cpu/kernels/product.h"
 
 namespace smelt::cpu {
@@ -113,7 +114,7 @@ Step ConvStep(const Region& region, Node conv, const Machine& machine) {
     return DepthwiseStep(region, conv, machine);
 
   const int64_t rank = region.result().rank();
-  const Layout layout = region.MayChooseLayout() ? ChannelsLast(rank) : RowMajor(rank);
+  const Layout layout = WantedLayout(region).value_or(ChannelsLast(rank));
   const ConvOperands operands(region, conv, WithInnermost(rank - 1, 0));
   if (machine.uses_winograd && SuitsWinograd(conv)) {
     Step step{.kind = "winograd", .flops = operands.flops(), .layout = layout};

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "plugins/codegen/elements/elements.h"
+#include "plugins/cpu/kernels/layout.h"
 #include "plugins/cpu/kernels/templates.h"
 
 namespace smelt::cpu {
@@ -27,8 +28,9 @@ constexpr int64_t kWidestFilter = 7;
 
 class DepthwiseWriter {
  public:
-  DepthwiseWriter(const Region& region, Node conv, const Machine& machine)
+  DepthwiseWriter(const Region& region, Node conv, const Layout& layout, const Machine& machine)
       : conv_(conv),
+        layout_(layout),
         shape_(conv.output().shape()),
         scalar_(ComputedScalar(conv.output())),
         width_(conv.input(1).dim(-1).constant().value()),
@@ -63,11 +65,9 @@ class DepthwiseWriter {
     for (int64_t i = 0; i < run_; ++i) {
       Indices position = first;
       position.back() += i;
-      kernel_.code().If(kernel_.indices().InRange(position.back(), kernel_.Size(shape_.back())),
-                        [&] {
-                          elements_.Finish(conv_.output(), position, sums[i].Get(),
-                                           ChannelsLast(std::ssize(shape_)));
-                        });
+      kernel_.code().If(
+          kernel_.indices().InRange(position.back(), kernel_.Size(shape_.back())),
+          [&] { elements_.Finish(conv_.output(), position, sums[i].Get(), layout_); });
     }
   }
 
@@ -97,6 +97,7 @@ class DepthwiseWriter {
   }
 
   Node conv_;
+  const Layout& layout_;
   Shape shape_;
   ir::Scalar scalar_;
   int64_t width_;  // Of the filter.
@@ -111,18 +112,19 @@ Step DepthwiseStep(const Region& region, Node conv, const Machine& machine) {
   Step step = LoopStep(region, machine);
   step.kind = "depthwise";
   const Value weights = conv.input(1);
-  if (!region.MayChooseLayout() || weights.dim(1) != 1 || weights.dim(0) != conv.input(0).dim(1) ||
+  if (weights.dim(1) != 1 || weights.dim(0) != conv.input(0).dim(1) ||
       weights.dim(-1).constant().value_or(kWidestFilter + 1) > kWidestFilter) {
     return step;
   }
   // The plain loop nest is faster where the input's channels are not contiguous.
-  Launch in_runs = DepthwiseWriter(region, conv, machine).Write();
+  const Layout layout = WantedLayout(region).value_or(ChannelsLast(weights.rank()));
+  Launch in_runs = DepthwiseWriter(region, conv, layout, machine).Write();
   const auto cost = [&](const Launch& launch) {
     return EstimateCost(*launch.kernel, machine.target.vector_bytes);
   };
   if (cost(in_runs) < 2 * cost(step.launches[0])) {
     step.launches[0] = std::move(in_runs);
-    step.layout = ChannelsLast(weights.rank());
+    step.layout = layout;
   }
   return step;
 }

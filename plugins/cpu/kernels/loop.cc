@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "plugins/codegen/elements/elements.h"
+#include "plugins/cpu/kernels/layout.h"
 #include "plugins/cpu/kernels/templates.h"
 
 namespace smelt::cpu {
@@ -33,20 +34,20 @@ struct Nest {
   size_t vector_loop = 0;   // The loops after it are never split among tasks.
   int lanes = 1;
   bool spans_rows = false;  // The vector loop is over what a reduction's result is shared by.
+  // The result's innermost axis, if the vectors run along another one and are transposed in square
+  // blocks before they are stored. Its loop then counts blocks.
+  std::optional<int> across;
 };
-
-using Body = std::function<void(Elements&, const Indices&, const Layout&)>;
-
-Body Storing(Value value) {
-  return [value](Elements& elements, const Indices& position, const Layout& layout) {
-    elements.StoreResult(position, layout, elements.At(value, {position}));
-  };
-}
 
 class NestWriter {
  public:
-  NestWriter(const Region& region, Value value, const Machine& machine)
-      : region_(region), shape_(value.shape()), vector_bytes_(machine.target.vector_bytes) {
+  // Stores `value` in the region's result, starting at `origin` if that is given.
+  NestWriter(const Region& region, Value value, const Machine& machine, Shape origin = {})
+      : region_(region),
+        value_(value),
+        shape_(value.shape()),
+        origin_(std::move(origin)),
+        vector_bytes_(machine.target.vector_bytes) {
     int64_t widest = 4;
     for (Node node : region.nodes()) {
       if (node.output().element_type() == ElementType::kF64) widest = 8;
@@ -58,13 +59,13 @@ class NestWriter {
     }
   }
 
-  Launch Write(const std::vector<Layout>& layouts, const Body& body, Layout& chosen_layout) const {
+  Launch Write(const std::vector<Layout>& layouts, Layout& chosen_layout) const {
     std::vector<Nest> nests;
     for (const Layout& layout : layouts) AddNests(layout, nests);
     size_t chosen = 0;
     Launch launch = Cheapest(
         vector_bytes_, nests.size(),
-        [&](Kernel& kernel, size_t way) { WriteNest(kernel, nests[way], body); }, &chosen);
+        [&](Kernel& kernel, size_t way) { WriteNest(kernel, nests[way]); }, &chosen);
     chosen_layout = nests[chosen].layout;
     return launch;
   }
@@ -110,6 +111,9 @@ class NestWriter {
     if (spans_rows && outside_rows > 0) {
       nests.push_back({layout, loops, outside_rows - 1, lanes_});
     }
+    if (!has_reduction_ && IsMultiple(Extent(loops[last]), lanes_) && MayNeedTransposing(layout)) {
+      AddTransposingNests(layout, loops, nests);
+    }
     const bool has_short_rows =
         !IsMultiple(Extent(loops[last]), lanes_) && Typical(Extent(loops[last])) <= 16 * lanes_;
     if (has_short_rows || has_reduction_) nests.push_back({layout, loops, last, 1, spans_rows});
@@ -121,12 +125,68 @@ class NestWriter {
     }
   }
 
-  void WriteNest(Kernel& kernel, const Nest& nest, const Body& body) const {
+  bool MayNeedTransposing(const Layout& layout) const {
+    const std::vector<Value>& operands = region_.operands();
+    return !region_.NodesOf({"Transpose"}).empty() ||
+           std::any_of(operands.begin(), operands.end(), [&](Value operand) {
+             const Layout own = operand ? region_.LayoutOf(operand) : layout;
+             return own.size() == layout.size() ? own != layout
+                                                : own != RowMajor(std::ssize(own)) ||
+                                                      layout != RowMajor(std::ssize(layout));
+           });
+  }
+
+  void AddTransposingNests(const Layout& layout, const std::vector<Axes>& loops,
+                           std::vector<Nest>& nests) const {
+    for (size_t along = 0; along + 1 < loops.size(); ++along) {
+      if (2 * Typical(Extent(loops[along])) < lanes_) continue;
+      Nest nest{layout, loops, loops.size() - 1, lanes_, false, loops.back()[0]};
+      std::rotate(nest.loops.begin() + along, nest.loops.begin() + along + 1, nest.loops.end());
+      nests.push_back(nest);
+    }
+  }
+
+  void Store(Elements& elements, Indices position, const Layout& layout, ir::Expr element) const {
+    for (size_t axis = 0; axis < origin_.size(); ++axis)
+      position[axis] += elements.kernel().Size(origin_[axis]);
+    elements.StoreResult(position, layout, element);
+  }
+
+  void StoreTransposed(Elements& elements, const Nest& nest, Indices position) const {
+    Kernel& kernel = elements.kernel();
+    IndexSpace& indices = kernel.indices();
+    const int across = *nest.across;
+    const int along = nest.loops.back()[0];
+    const Index start = position[across] * lanes_;
+    std::vector<ir::Expr> block;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      position[across] = start + lane;
+      block.push_back(Splat(elements.At(value_, {position}), lanes_));
+    }
+    TransposeVectors(block);
+
+    const ir::Expr first = indices.EmitFirstLane(position[along]);
+    const bool is_partial = kernel.tail_mask().present();
+    position[across] = indices.Lanes(indices.Emit(start), lanes_, kernel.Size(shape_[across]));
+    kernel.Unmasked([&] {
+      for (int lane = 0; lane < lanes_; ++lane) {
+        position[along] = indices.Value(first, true) + lane;
+        const ir::Expr exists = is_partial ? first + lane < kernel.Emit(shape_[along]) : ir::Expr();
+        kernel.code().If(exists, [&] { Store(elements, position, nest.layout, block[lane]); });
+      }
+    });
+  }
+
+  void WriteNest(Kernel& kernel, const Nest& nest) const {
     Shape extents;
-    for (const Axes& axes : nest.loops) extents.push_back(Extent(axes));
+    for (const Axes& axes : nest.loops) {
+      extents.push_back(nest.across && axes[0] == nest.across ? FloorDiv(Extent(axes), lanes_)
+                                                              : Extent(axes));
+    }
     const size_t vector = nest.vector_loop;
     const Shape inner = Slice(extents, vector + 1, extents.size());
-    const int64_t element_work = work_per_element_ * std::max<int64_t>(1, Typical(Product(inner)));
+    const int64_t element_work = work_per_element_ * (nest.across ? lanes_ : 1) *
+                                 std::max<int64_t>(1, Typical(Product(inner)));
     const int64_t chunk = ir::RoundUp(ir::CeilDiv(kLargestTask, element_work), nest.lanes);
     const bool is_chunked = !nest.spans_rows && !Surely(LessEqual(extents[vector], 2 * chunk));
 
@@ -146,7 +206,8 @@ class NestWriter {
             kernel.indices().Unflatten(counters[loop], kernel.Sizes(Permuted(shape_, axes)));
         for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = parts[i];
       }
-      body(elements, position, nest.layout);
+      if (nest.across) return StoreTransposed(elements, nest, position);
+      Store(elements, position, nest.layout, elements.At(value_, {position}));
     };
     const Dim chunks = is_chunked ? CeilDiv(extents[vector], chunk) : 1;
     kernel.ForEachTask(Joined(Slice(extents, 0, parallel), {chunks}), [&](const Indices& task) {
@@ -166,7 +227,9 @@ class NestWriter {
   }
 
   const Region& region_;
+  Value value_;
   Shape shape_;
+  Shape origin_;
   int vector_bytes_;
   int lanes_;
   std::set<int> row_axes_;
@@ -179,6 +242,7 @@ class NestWriter {
 std::vector<Layout> LayoutsToTry(const Region& region) {
   const Shape shape = region.result().shape();
   const Layout row_major = RowMajor(std::ssize(shape));
+  if (std::optional<Layout> wanted = WantedLayout(region)) return {std::move(*wanted)};
   std::vector<Layout> layouts;
   const auto add = [&](const Layout& layout) {
     if (layout.size() == shape.size() &&
@@ -187,13 +251,11 @@ std::vector<Layout> LayoutsToTry(const Region& region) {
       layouts.push_back(layout);
     }
   };
-  if (region.MayChooseLayout()) {
-    if (!region.NodesOf({"Conv"}).empty()) add(ChannelsLast(std::ssize(shape)));
-    for (Value operand : region.operands()) {
-      if (!operand || region.LayoutOf(operand) == RowMajor(operand.rank())) continue;
-      add(region.LayoutOf(operand));
-      if (shape.size() > 2) add(ChannelsLast(std::ssize(shape)));
-    }
+  if (!region.NodesOf({"Conv"}).empty()) add(ChannelsLast(std::ssize(shape)));
+  for (Value operand : region.operands()) {
+    if (!operand || region.LayoutOf(operand) == RowMajor(operand.rank())) continue;
+    add(region.LayoutOf(operand));
+    if (shape.size() > 2) add(ChannelsLast(std::ssize(shape)));
   }
   add(row_major);
   return layouts;
@@ -204,14 +266,13 @@ std::vector<Layout> LayoutsToTry(const Region& region) {
 Step LoopStep(const Region& region, const Machine& machine) {
   const NestWriter writer(region, region.result(), machine);
   Step step{.kind = writer.flops() == 0 ? "loop" : "reduce", .flops = writer.flops()};
-  step.launches.push_back(
-      writer.Write(LayoutsToTry(region), Storing(region.result()), step.layout));
+  step.launches.push_back(writer.Write(LayoutsToTry(region), step.layout));
   return step;
 }
 
 Launch CopyLaunch(const Region& region, Value source, const Machine& machine) {
   Layout layout = RowMajor(source.rank());
-  return NestWriter(region, source, machine).Write({layout}, Storing(source), layout);
+  return NestWriter(region, source, machine).Write({layout}, layout);
 }
 
 // A nest for each part, so that no element has to ask which part it is in.
@@ -220,17 +281,12 @@ Step ConcatStep(const Region& region, const Machine& machine) {
   const int64_t axis = AxisOf(concat);
   Step step{.kind = "concat", .flops = 0};
   std::vector<Layout> layouts = LayoutsToTry(region);
-  Dim start = 0;
+  Shape origin(concat.output().rank(), 0);
   for (Value part : concat.inputs()) {
-    const auto body = [&](Elements& elements, const Indices& position, const Layout& layout) {
-      Indices target = position;
-      target[axis] += elements.kernel().Size(start);
-      elements.StoreResult(target, layout, elements.At(part, {position}));
-    };
-    step.launches.push_back(NestWriter(region, part, machine).Write(layouts, body, step.layout));
+    step.launches.push_back(NestWriter(region, part, machine, origin).Write(layouts, step.layout));
     step.launches.back().tasks *= Min(Product(part.shape()), 1);
     layouts = {step.layout};
-    start += part.dim(axis);
+    origin[axis] += part.dim(axis);
   }
   return step;
 }

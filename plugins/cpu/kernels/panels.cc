@@ -78,26 +78,6 @@ std::vector<std::byte> Pack(const std::byte* source, int64_t bytes,
   return packed;
 }
 
-// Exchanges ever larger blocks across the diagonal.
-void Transpose(std::vector<Expr>& vectors) {
-  const int lanes = static_cast<int>(vectors.size());
-  for (int block = 1; block < lanes; block *= 2) {
-    std::vector<int> low(lanes);
-    std::vector<int> high(lanes);
-    for (int lane = 0; lane < lanes; ++lane) {
-      low[lane] = (lane & block) != 0 ? lanes + lane - block : lane;
-      high[lane] = (lane & block) != 0 ? lanes + lane : lane + block;
-    }
-    for (int row = 0; row < lanes; ++row) {
-      if ((row & block) != 0) continue;
-      const Expr a = vectors[row];
-      const Expr b = vectors[row + block];
-      vectors[row] = Shuffle(a, b, low);
-      vectors[row + block] = Shuffle(a, b, high);
-    }
-  }
-}
-
 void WriteByRows(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matrix, const Index& start,
                  const Memory& panel) {
   const Expr zeros = kernel.code().Int(0, {tile.scalar(), tile.lanes()});
@@ -134,7 +114,7 @@ void WriteByColumns(Kernel& kernel, const Tile& tile, const RunTimeMatrix& matri
       std::vector<Expr> block;
       for (const Index& column : sources)
         block.push_back(Splat(matrix.element(rows, column), lanes));
-      Transpose(block);
+      TransposeVectors(block);
       const Memory corner = panel.At(indices.EmitFirstLane(rows * tile.columns() + vector * lanes));
       for (int row = 0; row < lanes; ++row) {
         kernel.code().Store(block[row], corner.At(kernel.code().Int(row * tile.columns())).address);

@@ -269,7 +269,7 @@ bool SuitsWinograd(Node conv) {
     return false;
   }
   const Shape grid = PatchGrid(conv.output());
-  return Typical(Min(weights.dim(0), weights.dim(1))) >= 48 && Typical(grid[1] * grid[2]) >= 12;
+  return Typical(Min(weights.dim(0), weights.dim(1))) >= 32 && Typical(grid[1] * grid[2]) >= 12;
 }
 
 Launch WinogradLaunch(const Region& region, Node conv, const Layout& layout,

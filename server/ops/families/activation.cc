@@ -115,7 +115,10 @@ Family ActivationFamily() {
       Activation("Softplus", [](Call& c) -> Exprs { return Softplus(c[0]); }),
       Activation("Softsign", [](Call& c) -> Exprs { return c[0] / (1 + Abs(c[0])); }),
       Activation("Swish",
-                 [](Call& c) -> Exprs { return c[0] / (1 + Exp(c[0] * -c.Float("alpha", 1))); }),
+                 [](Call& c) -> Exprs {
+                   const double alpha = c.Float("alpha", 1);
+                   return c[0] * Sigmoid(alpha == 1 ? c[0] : c[0] * alpha);
+                 }),
       Activation("ThresholdedRelu",
                  [](Call& c) -> Exprs { return Where(c[0] > c.Float("alpha", 1), c[0], 0); }),
   };

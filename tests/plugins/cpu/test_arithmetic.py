@@ -76,3 +76,11 @@ def test_integer_division_never_traps(compiled):
         run({"a": a, "b": np.array([1, 0, 1], np.int32)})
     (y,) = run({"a": a, "b": np.array([-1, 2, -1], np.int32)})
     assert y.tolist() == [-7, -3, -(2**31)]
+
+
+def test_sigmoid_error_is_bounded(compiled):
+    x = floats_of_every_size()
+    (y,) = compiled("f (float[N] x) => (float[N] y) { y = Sigmoid(x) }")({"x": x})
+    expected = exactly(lambda x: 1 / (1 + np.exp(-x)), x)
+    np.testing.assert_allclose(y, expected, rtol=0, atol=2e-7)
+    np.testing.assert_allclose(y, expected, rtol=1e-5, atol=1.2e-38)

@@ -96,3 +96,12 @@ def test_bf16_is_refused_without_the_instruction(compile_text):
 def test_compiles_for_another_machine(compile_text, target, elf_machine):
     _, bundle, _ = compile_text(ATTENTION, "--target", f"cpu:{target}")
     assert (bundle / "module.so").read_bytes()[18] == elf_machine
+
+
+def test_tails_use_masked_instructions(compile_text):
+    relu = "relu (float[N] x) => (float[N] y) { y = Relu(x) }"
+    _, bundle, _ = compile_text(relu, "--target", "cpu:x86-64-v3")
+    vmaskmovps = re.compile(
+        rb"\xc4.[\x05\x0d\x15\x1d\x25\x2d\x35\x3d\x45\x4d\x55\x5d\x65\x6d\x75\x7d]\x2c", re.DOTALL
+    )
+    assert vmaskmovps.search((bundle / "module.so").read_bytes())
