@@ -1,10 +1,12 @@
 // Transpose(Reshape(MatMul(x, w))) * s  =>  Transpose(Reshape(MatMul(x, w * s)))
 // a, b = Split(MatMul(x, w))  a * s     =>  a, b = Split(MatMul(x, w * [s, s, 1, 1]))
+// MatMul(a * s, b * t)                  =>  MatMul(a * (s * t), b)
 //
 // A scalar factor moves up through data movement, and through the left operand of a product, to a
 // layer with constant weights. No value on the way may have another reader.
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <vector>
@@ -17,6 +19,7 @@ namespace smelt::simplify {
 namespace {
 
 constexpr int kMaxSteps = 12;
+constexpr double kMaxExponent = 16;
 
 // The elements whose row-major index i has (i / stride) % size in [begin, end). A reshape changes
 // none of these numbers.
@@ -116,6 +119,27 @@ Outcome FoldScale(Node scaling, Rewriter& graph) {
   return graph.Replace({value, scaling.output()}, {folded, scaled});
 }
 
+// The factor of a value that is a scalar multiple of another, and has no other reader.
+ConstantOperand OnlyScalarMultiple(Value value) {
+  const ConstantOperand operands = SplitOperands(value.producer());
+  const bool matches = value.producer().Is("Mul") && value.has_one_use() &&
+                       operands.constant.scalar() && SameShape(operands.other, value);
+  return matches ? operands : ConstantOperand{};
+}
+
+Outcome ScaleOneOperand(Node product, Rewriter& graph) {
+  const auto [a, s] = OnlyScalarMultiple(product.input(0));
+  const auto [b, t] = OnlyScalarMultiple(product.input(1));
+  if (!a || !b || !IsFloat(a.element_type())) return NoMatch();
+  // In 16 bits, the two factors are there to keep the operands in range.
+  const double factor = *s.scalar() * *t.scalar();
+  if (BitsOf(a.element_type()) < 32 || !(std::abs(std::log2(std::abs(factor))) < kMaxExponent)) {
+    return Decline("one factor for both operands could leave their range");
+  }
+  const Value scaled = graph.Mul(a, graph.Scalar(a.element_type(), factor));
+  return graph.Replace(product, graph.MatMul(scaled, b));
+}
+
 const Registered kPass(Pass{
     .name = "fold-scale",
     .doc = "Moves a scalar factor through Reshape, Transpose and Split into a layer's weights.",
@@ -123,7 +147,7 @@ const Registered kPass(Pass{
     .modes = {Mode::kInfer},
     .stages = {"combine"},
     .order = 420,
-    .rules = {{{"Mul", "Div"}, FoldScale}},
+    .rules = {{{"Mul", "Div"}, FoldScale}, {"MatMul", ScaleOneOperand}},
 });
 
 }  // namespace

@@ -262,7 +262,7 @@ class GraphReader {
       ABSL_RETURN_IF_ERROR(scope.Define(proto.output(i), output));
       if (const auto claim = scope.claims.find(output->name); claim != scope.claims.end()) {
         output->hint = Hint(claim->second->type());
-        output->extras = Annotations(*claim->second);
+        output->extras = claim->second->SerializeAsString();
       }
     }
     return absl::OkStatus();

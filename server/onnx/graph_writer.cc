@@ -193,17 +193,19 @@ class GraphWriter {
   // fusions by the declared shapes, and some that more knowledge enables are slower.
   void WriteValueInfo(const Value& value, onnx::GraphProto& graph) {
     if (!IsComplete(value.hint)) return;
-    Type type = IsComplete(value.type()) ? value.type() : value.hint;
-    if (type.shape && value.hint.shape && type.shape->size() == value.hint.shape->size()) {
-      for (size_t axis = 0; axis < type.shape->size(); ++axis) {
-        const Dim claim = (*value.hint.shape)[axis];
-        if (claim.symbol() != nullptr && !claim.symbol()->is_input) (*type.shape)[axis] = claim;
-      }
-    }
     onnx::ValueInfoProto& info = *graph.add_value_info();
     Restore(value.extras, info);
     info.set_name(NameOf(&value));
-    *info.mutable_type() = TypeProto(type);
+    const onnx::TensorShapeProto declared = info.type().tensor_type().shape();
+    *info.mutable_type() = TypeProto(IsComplete(value.type()) ? value.type() : value.hint);
+    if (declared.dim_size() != info.type().tensor_type().shape().dim_size()) return;
+    for (int axis = 0; axis < declared.dim_size(); ++axis) {
+      auto& dim = *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(axis);
+      const std::string_view name = declared.dim(axis).dim_param();
+      if (!dim.has_dim_value() && !name.empty() && !main_.model().dims().FindInputSymbol(name)) {
+        dim.set_dim_param(name);
+      }
+    }
   }
 
   absl::Status WriteNode(const Node& node, onnx::NodeProto& proto) {

@@ -11,8 +11,10 @@ A case's first comment says what must hold. `# expect:` adds a rule:
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+from smelt import load
 
 from tests.text_models import TextModel, assert_same_interface, count_operators, reference_runner
 
@@ -45,3 +47,19 @@ def test_optimize(path, smelt, tmp_path):
 
     smelt("optimize", output, "-o", again)
     assert onnx.load(again) == result
+
+
+@each_case
+def test_compile(path, smelt, tmp_path):
+    case = TextModel(path.read_text())
+    bundle = tmp_path / "bundle"
+    if "not-runnable" in case.words("expect"):
+        assert "not supported" in smelt("compile", path, "-o", bundle, status=1).stderr
+        return
+    smelt("compile", path, "-o", bundle)
+    run = load(bundle, threads=1).run
+    if "nondeterministic" in case.words("expect"):
+        feeds = next(case.feeds())
+        assert not np.array_equal(run(feeds), run(feeds))
+    else:
+        case.assert_matched_by(run)

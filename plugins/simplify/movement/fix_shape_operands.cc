@@ -8,6 +8,7 @@
 // A -1 cannot be resolved beside a size of zero, so none is put where the model had none and an
 // empty tensor could come.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -17,10 +18,28 @@
 namespace smelt::simplify {
 namespace {
 
+// Where the model left a size to a -1, a symbolic one still is. A runtime then infers no more from
+// the constant than it could before, and keeps to the fusions that it chose for the original: ONNX
+// Runtime's SkipLayerNormalization, for one, is slower than the nodes that it replaces.
+Value KeepOneSizeOpen(Value view, Node original, Rewriter& graph) {
+  const Shape before = original.input(1).contents().value_or(Shape());
+  const size_t open = std::ranges::find(before, Dim(-1)) - before.begin();
+  if (graph.is_compiling() || open == before.size() || view == original.input(0) ||
+      !view.producer().Is("Reshape")) {
+    return view;
+  }
+  Axes target = *view.producer().input(1).ints();
+  const auto last_copied = std::find(target.rbegin(), target.rend(), 0);
+  if (last_copied == target.rend() || std::ranges::count(target, -1) > 0) return view;
+  (target[open] == 0 ? target[open] : *last_copied) = -1;
+  return graph.Reshape(original.input(0), target);
+}
+
 Outcome FixReshape(Node reshape, Rewriter& graph) {
   if (reshape.input(1).is_constant() || !reshape.output().has_rank()) return NoMatch();
   const Value view = ViewAs(reshape.input(0), reshape.output().shape(), graph, DivisorsOf(reshape));
-  return view ? graph.Replace(reshape, view) : Decline("0 and -1 cannot express the target");
+  if (!view) return Decline("0 and -1 cannot express the target");
+  return graph.Replace(reshape, KeepOneSizeOpen(view, reshape, graph));
 }
 
 Outcome FixExpand(Node expand, Rewriter& graph) {
