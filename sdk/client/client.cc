@@ -51,10 +51,11 @@ class JobRun {
  private:
   template <typename Request>
   absl::Status Run(Request& request, const ModelFiles& files, Destination& destination) {
-    ABSL_ASSIGN_OR_RETURN(*request.mutable_model(), Offer(files));
     *request.mutable_options() = job_.options;
     request.set_no_cache(job_.no_cache);
     for (int attempt = 1;; ++attempt) {
+      transfers_.ForgetOffers();  // a file may have changed
+      ABSL_ASSIGN_OR_RETURN(*request.mutable_model(), Offer(files));
       absl::Status status =
           Attempt([&](const Connection::EventSink& sink) { return connection_.Run(request, sink); },
                   destination);

@@ -118,7 +118,7 @@ class GrpcConnection final : public Connection {
     return Unary(&v1::Blobs::Stub::FindMissing, request);
   }
 
-  absl::Status Upload(const UploadSource& source) override {
+  absl::StatusOr<v1::UploadResponse> Upload(const UploadSource& source) override {
     Call call(options_);
     v1::UploadResponse response;
     const auto writer = v1::Blobs::Stub(channel_).Upload(call.context(), &response);
@@ -133,7 +133,8 @@ class GrpcConnection final : public Connection {
       return sent;
     }
     writer->WritesDone();
-    return Convert(writer->Finish());
+    ABSL_RETURN_IF_ERROR(Convert(writer->Finish()));
+    return response;
   }
 
   absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) override {

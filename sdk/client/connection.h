@@ -61,7 +61,7 @@ class Connection {
   virtual absl::StatusOr<v1::ReloadResponse> Reload() = 0;
   virtual absl::StatusOr<v1::FindMissingResponse> FindMissing(
       const v1::FindMissingRequest& request) = 0;
-  virtual absl::Status Upload(const UploadSource& source) = 0;
+  virtual absl::StatusOr<v1::UploadResponse> Upload(const UploadSource& source) = 0;
   virtual absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) = 0;
   virtual absl::Status Run(const v1::OptimizeRequest& request, const EventSink& sink) = 0;
   virtual absl::Status Run(const v1::CompileRequest& request, const EventSink& sink) = 0;

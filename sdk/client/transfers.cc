@@ -9,6 +9,21 @@ namespace smelt {
 
 absl::StatusOr<v1::Blob> Transfers::Offer(const std::string& path) {
   if (const auto known = blobs_.find(path); known != blobs_.end()) return known->second;
+  ABSL_ASSIGN_OR_RETURN(v1::Blob blob, connection_.is_private() ? HandOver(path) : Hash(path));
+  paths_[blob.sha256()] = path;
+  return blobs_[path] = blob;
+}
+
+absl::StatusOr<v1::Blob> Transfers::HandOver(const std::string& path) {
+  on_activity_({.step = "read"});
+  v1::UploadRequest message;
+  message.set_local_path(path);
+  ABSL_ASSIGN_OR_RETURN(const v1::UploadResponse response,
+                        connection_.Upload([&](const auto& send) { return send(message); }));
+  return response.blob();
+}
+
+absl::StatusOr<v1::Blob> Transfers::Hash(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
   Activity activity = {.step = "hash", .total_bytes = file.Size()};
   Sha256 hash;
@@ -18,15 +33,14 @@ absl::StatusOr<v1::Blob> Transfers::Offer(const std::string& path) {
     return connection_.options().stop.stop_requested() ? absl::CancelledError("cancelled")
                                                        : absl::OkStatus();
   }));
-  v1::Blob& blob = blobs_[path];
+  v1::Blob blob;
   blob.set_sha256(hash.Finish());
   blob.set_size(activity.done_bytes);
-  paths_[blob.sha256()] = path;
   return blob;
 }
 
 absl::Status Transfers::UploadMissing() {
-  if (blobs_.empty()) return absl::OkStatus();
+  if (blobs_.empty() || connection_.is_private()) return absl::OkStatus();
   return retry_([this] {
     // The replica that holds the start of a blob need not be the one that gets the upload.
     absl::Status status = TryUploadMissing(/*resume=*/true);
@@ -41,7 +55,7 @@ absl::Status Transfers::TryUploadMissing(bool resume) {
   for (const v1::MissingBlob& missing : response.missing()) {
     const auto path = paths_.find(missing.blob().sha256());
     if (path == paths_.end()) return absl::InternalError("the server asks for an unknown file");
-    const int64_t offset = resume && !connection_.is_private() ? missing.offset() : 0;
+    const int64_t offset = resume ? missing.offset() : 0;
     absl::Status status = Upload(path->second, offset);
     // The start that the server held may be what is wrong, and it has now dropped that.
     if (offset > 0 && absl::IsInvalidArgument(status)) return absl::AbortedError(status.message());
@@ -56,14 +70,9 @@ absl::Status Transfers::Upload(const std::string& path, int64_t offset) {
   *message.mutable_blob() = blob;
   message.set_offset(offset);
   Activity activity = {"upload", offset, blob.size()};
-  if (connection_.is_private()) {
-    on_activity_(activity);
-    message.set_local_path(path);
-    return connection_.Upload([&message](const auto& send) { return send(message); });
-  }
   ABSL_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
   ABSL_RETURN_IF_ERROR(file.Seek(offset));
-  return connection_.Upload([&](const auto& send) -> absl::Status {
+  const auto source = [&](const auto& send) -> absl::Status {
     do {
       on_activity_(activity);
       ABSL_RETURN_IF_ERROR(file.Read(kChunkBytes, *message.mutable_data()));
@@ -72,16 +81,17 @@ absl::Status Transfers::Upload(const std::string& path, int64_t offset) {
       message.clear_blob();
     } while (message.data().size() == kChunkBytes);
     return absl::OkStatus();
-  });
+  };
+  return connection_.Upload(source).status();
 }
 
 absl::Status Transfers::Download(const v1::Blob& blob, const std::string& path) {
   unlink(path.c_str());  // left by an earlier attempt
   if (!connection_.is_private()) {
     ABSL_ASSIGN_OR_RETURN(const File file, File::Open(path, O_WRONLY | O_CREAT));
-    return Receive(blob, [&file](std::string_view chunk) { return file.Write(chunk); });
+    return Receive(blob, WritingTo(file));
   }
-  on_activity_({.step = "download", .total_bytes = blob.size()});
+  on_activity_({.step = "write"});
   v1::DownloadRequest request;
   *request.mutable_blob() = blob;
   request.set_local_path(path);

@@ -20,6 +20,10 @@ inline constexpr size_t kChunkBytes = 1 << 20;
 // Takes the next piece of a stream. An error ends the stream.
 using ChunkSink = std::function<absl::Status(std::string_view)>;
 
+inline ChunkSink WritingTo(const File& file) {
+  return [&file](std::string_view chunk) { return file.Write(chunk); };
+}
+
 class Sha256 {
  public:
   Sha256();

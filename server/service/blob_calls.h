@@ -18,7 +18,8 @@ struct BlobCalls {
   absl::Status FindMissing(const v1::FindMissingRequest& request,
                            v1::FindMissingResponse& response) const;
   // `read` and `write` return false at the end of their stream.
-  absl::Status Upload(const std::function<bool(v1::UploadRequest&)>& read) const;
+  absl::Status Upload(const std::function<bool(v1::UploadRequest&)>& read,
+                      v1::UploadResponse& response) const;
   absl::Status Download(const v1::DownloadRequest& request,
                         const std::function<bool(const v1::DownloadResponse&)>& write) const;
 

@@ -79,8 +79,7 @@ Outcome LostWorker(const absl::Status& cause, const v1::Progress& last, const Co
 
 absl::Status Adopt(const Execution& run, const std::string& path, v1::Blob& blob) {
   ABSL_ASSIGN_OR_RETURN(const BlobId id, run.store.Adopt(run.identity, path));
-  blob.set_sha256(id.sha256);
-  blob.set_size(id.size);
+  blob = BlobOf(id);
   return absl::OkStatus();
 }
 
@@ -147,6 +146,11 @@ Outcome Execute(const Execution& execution, Flight& flight) {
           last = progress;
           flight.set_progress(progress);
         });
+    absl::Status inputs;
+    for (const BlobId& blob : execution.request.InputBlobs()) {
+      inputs.Update(execution.store.borrowed().CheckUnchanged(blob));
+    }
+    if (!inputs.ok()) return {inputs};
     if (done.ok()) return Finish(execution, job->output_dir(), *done);
     if (!absl::IsAborted(done.status()) || attempt == kAttempts) {
       return LostWorker(done.status(), last, execution.config);

@@ -59,6 +59,13 @@ std::string DeterministicBytes(const google::protobuf::MessageLite& message) {
 
 }  // namespace
 
+std::vector<BlobId> JobRequest::InputBlobs() const {
+  std::vector<BlobId> blobs;
+  if (!model_data) blobs.push_back(model);
+  for (const auto& [location, blob] : external_data) blobs.push_back(blob);
+  return blobs;
+}
+
 absl::StatusOr<JobRequest> ToJobRequest(const v1::OptimizeRequest& request, const Config& config) {
   ABSL_ASSIGN_OR_RETURN(JobRequest job, CommonPart(request, config));
   job.target = kOnnxTarget;

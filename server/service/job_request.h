@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/service/config.h"
@@ -23,9 +24,19 @@ struct JobRequest {
   v1::JobOptions options;
   std::string output_name;
   bool no_cache = false;
+
+  // The files that did not come in the request.
+  std::vector<BlobId> InputBlobs() const;
 };
 
 inline BlobId IdOf(const v1::Blob& blob) { return {blob.sha256(), blob.size()}; }
+
+inline v1::Blob BlobOf(const BlobId& id) {
+  v1::Blob blob;
+  blob.set_sha256(id.sha256);
+  blob.set_size(id.size);
+  return blob;
+}
 
 // These leave the options unresolved.
 absl::StatusOr<JobRequest> ToJobRequest(const v1::OptimizeRequest& request, const Config& config);

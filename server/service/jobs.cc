@@ -77,7 +77,9 @@ absl::Status Jobs::Answer(const Caller& caller, JobRequest request,
       return absl::OkStatus();
     }
   }
-  ABSL_RETURN_IF_ERROR(FindInputs(caller.identity, request));
+  for (const BlobId& blob : request.InputBlobs()) {
+    ABSL_RETURN_IF_ERROR(store_.FindInput(caller.identity, blob));
+  }
 
   auto run = [this, key, identity = caller.identity, request = std::move(request),
               workers = std::move(workers)](Flight& flight) {
@@ -88,16 +90,6 @@ absl::Status Jobs::Answer(const Caller& caller, JobRequest request,
   const absl::Cleanup leave = [&] { scheduler_.Leave(flight); };
   if (flight->id() != record.id) record = {flight->id(), "joined"};
   return Follow(caller, *flight);
-}
-
-absl::Status Jobs::FindInputs(const std::string& identity, const JobRequest& request) {
-  if (!request.model_data) {
-    ABSL_RETURN_IF_ERROR(store_.Find(identity, request.model));
-  }
-  for (const auto& [location, blob] : request.external_data) {
-    ABSL_RETURN_IF_ERROR(store_.Find(identity, blob));
-  }
-  return absl::OkStatus();
 }
 
 // A result that lacks one of its blobs is a miss.

@@ -38,7 +38,6 @@ class Jobs {
 
   absl::Status Answer(const Caller& caller, JobRequest request, std::shared_ptr<WorkerPool> workers,
                       Record& record);
-  absl::Status FindInputs(const std::string& identity, const JobRequest& request);
   std::optional<v1::JobResult> Cached(const std::string& identity, const std::string& key);
   Outcome Produce(const Execution& execution, const std::string& key, Flight& flight);
 

@@ -141,10 +141,10 @@ class BlobService final : public v1::Blobs::Service {
   }
 
   grpc::Status Upload(ServerContext* context, grpc::ServerReader<v1::UploadRequest>* reader,
-                      v1::UploadResponse*) override {
+                      v1::UploadResponse* response) override {
     return front_.Serve("Upload", context, [&](const std::string& identity) {
       return Calls(identity).Upload(
-          [reader](v1::UploadRequest& next) { return reader->Read(&next); });
+          [reader](v1::UploadRequest& next) { return reader->Read(&next); }, *response);
     });
   }
 

@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kDigits = 64;
+constexpr size_t kJustHashed = 8;                   // more than the large files of one result
 constexpr int64_t kLargestBlob = int64_t{1} << 50;  // keeps sums of sizes from overflowing
 
 absl::Status Missing(const BlobId& blob) {
@@ -60,22 +61,6 @@ absl::StatusOr<bool> Link(const std::string& from, const std::string& to) {
 }
 
 }  // namespace
-
-absl::Status BlobWriter::Append(std::string_view data) {
-  hash_.Update(data);
-  return Write(data);
-}
-
-absl::Status BlobWriter::AppendFile(const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const File source, File::Open(path, O_RDONLY));
-  return hash_.Update(source, [this](std::string_view data) { return Write(data); });
-}
-
-absl::Status BlobWriter::Write(std::string_view data) {
-  room_ -= std::ssize(data);
-  if (room_ < 0) return absl::InvalidArgumentError("the upload is longer than its blob");
-  return file_.Write(data);
-}
 
 struct Store::Place {
   std::string owner;
@@ -161,6 +146,10 @@ absl::Status Store::Find(std::string_view identity, const BlobId& blob) {
   return size.status();
 }
 
+absl::Status Store::FindInput(std::string_view identity, const BlobId& blob) {
+  return borrowed_.PathOf(blob) ? absl::OkStatus() : Find(identity, blob);
+}
+
 absl::StatusOr<Store::Place> Store::MakeLocal(std::string_view identity, const BlobId& blob) {
   ABSL_ASSIGN_OR_RETURN(Place place, BlobPlace(identity, blob));
   if (FindLocal(place, blob).ok()) return place;
@@ -204,7 +193,7 @@ int64_t Store::UploadOffset(std::string_view identity, const BlobId& blob) const
 }
 
 absl::Status Store::Upload(std::string_view identity, const BlobId& blob, int64_t offset,
-                           const std::function<absl::Status(BlobWriter&)>& source) {
+                           const UploadSource& source) {
   ABSL_ASSIGN_OR_RETURN(const Place place, BlobPlace(identity, blob));
   const std::string partial = PlaceOf(identity, layout::kUploads, blob.sha256).path;
   ABSL_RETURN_IF_ERROR(CreateParent(partial));
@@ -234,17 +223,22 @@ absl::Status Store::Upload(std::string_view identity, const BlobId& blob, int64_
 }
 
 absl::Status Store::Receive(const Place& place, const BlobId& blob, int64_t offset,
-                            const File& file,
-                            const std::function<absl::Status(BlobWriter&)>& source) {
+                            const File& file, const UploadSource& source) {
   // Truncating to nothing makes ext4 write the file out when it is closed, so only if needed.
   if (file.Size() != offset && ftruncate(file.descriptor(), offset) != 0) {
     return FileError("write", file.path());
   }
-  BlobWriter writer(file, blob.size - offset);
-  ABSL_RETURN_IF_ERROR(writer.hash_.Update(file));
-  ABSL_RETURN_IF_ERROR(source(writer));
-  if (writer.room_ > 0) return absl::AbortedError("the upload ended before its blob did");
-  const std::string digest = writer.hash_.Finish();
+  Sha256 hash;
+  ABSL_RETURN_IF_ERROR(hash.Update(file));
+  int64_t room = blob.size - offset;
+  ABSL_RETURN_IF_ERROR(source([&](std::string_view chunk) {
+    room -= std::ssize(chunk);
+    if (room < 0) return absl::InvalidArgumentError("the upload is longer than its blob");
+    hash.Update(chunk);
+    return file.Write(chunk);
+  }));
+  if (room > 0) return absl::AbortedError("the upload ended before its blob did");
+  const std::string digest = hash.Finish();
   if (digest != blob.sha256) {
     return absl::InvalidArgumentError(
         absl::StrCat("the uploaded bytes have the SHA-256 ", digest, ", not ", blob.sha256));
@@ -261,7 +255,31 @@ absl::StatusOr<BlobId> Store::Adopt(std::string_view identity, const std::string
   const bool known = Find(identity, blob).ok();
   RenewLease(path);
   ABSL_RETURN_IF_ERROR(Shelve(path, blob.size, place, /*to_bucket=*/!known));
+  std::error_code ignored;
+  if (fs::equivalent(path, place.path, ignored)) {  // and not an older copy
+    const absl::MutexLock lock(mutex_);
+    just_hashed_.push_back(place.path);
+    if (just_hashed_.size() > kJustHashed) just_hashed_.pop_front();
+  }
   return blob;
+}
+
+absl::Status Store::CopyOut(std::string_view identity, const BlobId& blob,
+                            const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const Place place, MakeLocal(identity, blob));
+  bool just_hashed = false;
+  {
+    const absl::MutexLock lock(mutex_);
+    just_hashed = std::erase(just_hashed_, place.path) > 0;
+  }
+  if (!just_hashed) {
+    ABSL_ASSIGN_OR_RETURN(const File file, File::Open(path, O_WRONLY | O_CREAT | O_EXCL));
+    return Read(identity, blob, WritingTo(file));
+  }
+  std::error_code error;
+  fs::copy_file(place.path, path, error);
+  errno = error.value();
+  return error ? FileError("write", path) : absl::OkStatus();
 }
 
 absl::Status Store::Read(std::string_view identity, const BlobId& blob, const ChunkSink& sink) {
@@ -273,6 +291,10 @@ absl::Status Store::Read(std::string_view identity, const BlobId& blob, const Ch
 }
 
 absl::Status Store::Pin(std::string_view identity, const BlobId& blob, const std::string& path) {
+  if (const std::optional<std::string> original = borrowed_.PathOf(blob)) {
+    if (symlink(original->c_str(), path.c_str()) == 0 || errno == EEXIST) return absl::OkStatus();
+    return FileError("write", path);
+  }
   ABSL_ASSIGN_OR_RETURN(const Place place, MakeLocal(identity, blob));
   absl::Status linked = Link(place.path, path).status();
   return absl::IsNotFound(linked) ? Missing(blob) : linked;

@@ -4,40 +4,26 @@
 #define SERVER_STORE_STORE_H_
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "sdk/support/file.h"
 #include "sdk/support/sha256.h"
+#include "server/store/blob_id.h"
+#include "server/store/borrowed_files.h"
 #include "server/store/bucket.h"
 #include "server/store/ledger.h"
 
 namespace smelt::server {
 
-struct BlobId {
-  std::string sha256;
-  int64_t size = 0;
-};
-
-// Takes the bytes of an upload.
-class BlobWriter {
- public:
-  absl::Status Append(std::string_view data);
-  absl::Status AppendFile(const std::string& path);
-
- private:
-  friend class Store;
-  BlobWriter(const File& file, int64_t room) : file_(file), room_(room) {}
-  absl::Status Write(std::string_view data);
-
-  const File& file_;
-  int64_t room_;
-  Sha256 hash_;
-};
+// Gives each piece of an upload to its argument, and stops at the first error.
+using UploadSource = std::function<absl::Status(const ChunkSink&)>;
 
 // A file gets its name only once it is whole and hashed, so a crash or a full disk leaves no bad
 // one. Nothing waits for the disk: instead, a file that was last used before the machine started,
@@ -56,16 +42,20 @@ class Store {
                                                      std::unique_ptr<Bucket> bucket);
 
   absl::Status Find(std::string_view identity, const BlobId& blob);
+  // For a job's input, a borrowed file will do as well.
+  absl::Status FindInput(std::string_view identity, const BlobId& blob);
   // Where Upload can go on from.
   int64_t UploadOffset(std::string_view identity, const BlobId& blob) const;
   // `source` writes the bytes from `offset` on. If it fails, they are kept for the next attempt.
   absl::Status Upload(std::string_view identity, const BlobId& blob, int64_t offset,
-                      const std::function<absl::Status(BlobWriter&)>& source);
+                      const UploadSource& source);
   // Makes a blob of a file in the scratch folder, without copying it.
   absl::StatusOr<BlobId> Adopt(std::string_view identity, const std::string& path);
+  // Like Read into a new file, but left to the kernel if this process has just hashed the blob.
+  absl::Status CopyOut(std::string_view identity, const BlobId& blob, const std::string& path);
   // Hashes as it reads. A damaged blob is dropped, and the read ends with NotFound.
   absl::Status Read(std::string_view identity, const BlobId& blob, const ChunkSink& sink);
-  // Gives the blob a second name in the scratch folder, which no eviction takes away.
+  // Gives an input a second name in the scratch folder, which no eviction takes away.
   absl::Status Pin(std::string_view identity, const BlobId& blob, const std::string& path);
 
   absl::StatusOr<std::string> GetResult(std::string_view identity, std::string_view key);
@@ -75,6 +65,7 @@ class Store {
   TemporaryPath Scratch() const { return TemporaryPath(scratch_.path() + "/"); }
 
   Ledger& ledger() { return ledger_; }
+  BorrowedFiles& borrowed() { return borrowed_; }
 
  private:
   struct Place;
@@ -88,7 +79,7 @@ class Store {
   // Finds the blob in the folder, or fetches it there.
   absl::StatusOr<Place> MakeLocal(std::string_view identity, const BlobId& blob);
   absl::Status Receive(const Place& place, const BlobId& blob, int64_t offset, const File& file,
-                       const std::function<absl::Status(BlobWriter&)>& source);
+                       const UploadSource& source);
   // Gives a whole file its name, and returns whether that is new to the folder.
   absl::StatusOr<bool> Publish(const std::string& path, const Place& place, bool to_bucket);
   // Publishes within the owner's quota.
@@ -97,9 +88,12 @@ class Store {
   const std::string root_;
   const std::unique_ptr<Bucket> bucket_;
   Ledger ledger_;
+  BorrowedFiles borrowed_;
   File scratch_lock_;
   const TemporaryPath scratch_;
   absl::Time trusted_since_;
+  absl::Mutex mutex_;
+  std::deque<std::string> just_hashed_;  // paths
 };
 
 }  // namespace smelt::server

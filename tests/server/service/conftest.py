@@ -10,5 +10,5 @@ def gate(tmp_path):
 
 @pytest.fixture
 def start_faulty(start_daemon):
-    """Starts a daemon that has the faulty plugin, with two workers unless the flags say otherwise."""
+    """Starts a daemon with the faulty plugin, and two workers unless the flags say otherwise."""
     return lambda *flags: start_daemon("--plugin-dir", faulty.folder(), "--workers", 2, *flags)

@@ -127,7 +127,11 @@ def test_eviction_takes_the_least_recently_used_and_spares_leases(start_daemon):
 
 def test_private_daemons_share_a_capped_store(tmp_path):
     store = tmp_path / "store"
-    env = {"SMELTD_STORE": str(store), "SMELTD_STORE_CAPACITY": "3MB", "SMELTD_LEASE_SECONDS": "0"}
+    env = {
+        "SMELTD_STORE": str(store),
+        "SMELTD_STORE_CAPACITY": "2500kB",
+        "SMELTD_LEASE_SECONDS": "0",
+    }
 
     def optimize(number):
         model = samples.save_weighty(tmp_path / f"{number}.onnx", seed=number % 3)
@@ -137,5 +141,5 @@ def test_private_daemons_share_a_capped_store(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(optimize, range(4)))
     run_smelt("describe", env=env)
-    assert 0 < sum(path.stat().st_size for path in store.glob("v1/owners/*/*/*")) <= 3_000_000
+    assert 0 < sum(path.stat().st_size for path in store.glob("v1/owners/*/*/*")) <= 2_500_000
     assert not list((store / "v1" / "scratch").iterdir())

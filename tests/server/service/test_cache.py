@@ -1,10 +1,12 @@
 """The result cache, and equal jobs in flight."""
 
+import functools
+
 import pytest
 
 from tests import samples
 from tests.api import Api, refusal, result_of
-from tests.programs import wait_for
+from tests.programs import run_smelt, wait_for
 from tests.server.service import faulty
 
 
@@ -81,15 +83,20 @@ def test_a_file_is_sent_once_and_a_result_outlives_the_daemon(start_daemon, tmp_
     samples.assert_optimized_weighty(out)
 
 
+@pytest.mark.parametrize("private", [False, True])
 @pytest.mark.parametrize("damage", ["missing blob", "flipped blob", "flipped result"])
-def test_a_damaged_result_is_made_again(start_daemon, tmp_path, damage):
-    daemon = start_daemon()
-    model, out = samples.save_weighty(tmp_path / "m.onnx"), tmp_path / "out.onnx"
-    daemon.smelt("optimize", model, "-o", out)
-    if damage == "flipped result":
-        (stored,) = daemon.store.glob("v1/owners/*/results/*")
+def test_a_damaged_result_is_made_again(start_daemon, tmp_path, damage, private):
+    store = tmp_path / "store"
+    if private:
+        smelt = functools.partial(run_smelt, env={"SMELTD_STORE": str(store)})
     else:
-        blobs = daemon.store.glob("v1/owners/*/blobs/*")
+        smelt = start_daemon("--store", store).smelt
+    model, out = samples.save_weighty(tmp_path / "m.onnx"), tmp_path / "out.onnx"
+    smelt("optimize", model, "-o", out)
+    if damage == "flipped result":
+        (stored,) = store.glob("v1/owners/*/results/*")
+    else:
+        blobs = store.glob("v1/owners/*/blobs/*")
         (stored,) = (blob for blob in blobs if blob.read_bytes() == out.read_bytes())
     content = bytearray(stored.read_bytes())
     content[len(content) // 2] ^= 1
@@ -98,5 +105,5 @@ def test_a_damaged_result_is_made_again(start_daemon, tmp_path, damage):
         stored.write_bytes(content)
 
     out.unlink()
-    assert "(cached)" not in daemon.smelt("optimize", model, "-o", out).stdout
+    assert "(cached)" not in smelt("optimize", model, "-o", out).stdout
     samples.assert_optimized_weighty(out)

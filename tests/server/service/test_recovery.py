@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests import samples
 from tests.programs import run_smelt
+from tests.server.service import faulty
 
 
 class Relay(socketserver.BaseRequestHandler):
@@ -58,6 +59,22 @@ def test_a_job_survives_a_restart_that_loses_the_store(start_faulty, gate, tmp_p
         job.result()
     samples.assert_optimized_weighty(out)
     assert [entry["code"] for entry in second.events("job")] == ["NOT_FOUND", "OK"]
+
+
+def test_a_model_that_changes_under_a_private_daemon_poisons_no_cache(gate, tmp_path):
+    model, out = samples.save_weighty(tmp_path / "m.onnx", seed=1), tmp_path / "out.onnx"
+    words = ["optimize", model, "-o", out, "--plugin-dir", faulty.folder(), *gate.flags]
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(run_smelt, *words)
+        gate.wait_for_job()
+        samples.save_weighty(model, seed=2)
+        gate.open()
+        job.result()
+    samples.assert_optimized_weighty(out, seed=2)
+
+    samples.save_weighty(model, seed=1)
+    run_smelt(*words)
+    samples.assert_optimized_weighty(out, seed=1)
 
 
 def test_a_server_that_is_not_there_is_named(tmp_path):
