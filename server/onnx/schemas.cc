@@ -307,7 +307,8 @@ absl::Status InlineLocalFunctions(onnx::ModelProto& skeleton) {
 
 absl::Status ConvertToOldestOpset(onnx::ModelProto& skeleton) {
   return Guarded(absl::StrCat("cannot convert the model to opset ", kOldestOpset), [&] {
-    // The converter drops what surrounds the graph.
+    // The converter needs shapes, and drops what surrounds the graph.
+    onnx::shape_inference::InferShapes(skeleton);
     onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(skeleton, kOldestOpset);
     skeleton.mutable_graph()->Swap(converted.mutable_graph());
     skeleton.mutable_opset_import()->Swap(converted.mutable_opset_import());
