@@ -11,6 +11,7 @@
 #include "server/onnx/graph_reader.h"
 #include "server/onnx/model_file.h"
 #include "server/onnx/node_order.h"
+#include "server/onnx/opset_conversion.h"
 #include "server/onnx/opset_forms.h"
 #include "server/onnx/protos.h"
 #include "server/onnx/schemas.h"
@@ -136,31 +137,6 @@ int64_t DefaultOpset(const onnx::ModelProto& proto) {
   return opset;
 }
 
-// Canonical nodes need no conversion: export writes them at any opset that has them.
-absl::Status SetOpset(Model& model, int64_t opset) {
-  std::vector<Node*> nodes = AllNodes(model.graph());
-  std::erase_if(nodes, [](const Node* node) {
-    return node->domain() != kLegacyDomain &&
-           !(node->domain().empty() && CheckWritable(*node).ok());
-  });
-  model.info.opsets[""] = opset;
-  model.info.ir_version = std::max(model.info.ir_version, IrVersionFor(opset));
-
-  std::map<std::string, std::string> refusals;
-  for (const Node* node : nodes) {
-    const absl::Status status = node->domain() == kLegacyDomain
-                                    ? Invalid("its old form has no equivalent")
-                                    : CheckWritable(*node);
-    if (status.ok()) continue;
-    refusals.emplace(node->op_type(),
-                     absl::StrCat("\n  ", node->Describe(), ": ", status.message()));
-  }
-  if (refusals.empty()) return absl::OkStatus();
-  std::string message = absl::StrCat("cannot convert the model to opset ", opset, ":");
-  for (const auto& [op_type, refusal] : refusals) message += refusal;
-  return Invalid(message);
-}
-
 absl::Status PrepareConversion(onnx::ModelProto& proto, int64_t opset) {
   if (opset < kOldestOpset || opset > NewestOpset()) {
     return Invalid("cannot convert to opset ", opset, ": choose one from ", kOldestOpset, " to ",
@@ -206,7 +182,7 @@ absl::StatusOr<ImportedModel> Import(const SharedBytes& file, const ImportOption
   ABSL_ASSIGN_OR_RETURN(model.info.schemas, MakeSchemas(proto));
   ABSL_RETURN_IF_ERROR(ReadMainGraph(proto, options, external, model, imported.warnings));
   if (converts) {
-    ABSL_RETURN_IF_ERROR(SetOpset(model, options.opset));
+    ABSL_RETURN_IF_ERROR(ConvertOpset(model, options.opset));
   }
   model.info.had_external_data = external.used_other_files();
   proto.clear_graph();

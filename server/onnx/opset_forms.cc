@@ -203,6 +203,15 @@ bool ResizeDown(Conversion& c) {
   return true;
 }
 
+// `allowzero` only matters to a target that has a zero.
+bool ReshapeDown(Conversion& c) {
+  const Tensor* target = c.constant(1);
+  if (target != nullptr && std::ranges::count(target->ToInts(), 0) == 0) {
+    c.spec.attributes.Erase("allowzero");
+  }
+  return true;
+}
+
 bool SplitUp(Conversion& c) {
   if (c.input(1) == nullptr) c.spec.attributes.Set("num_outputs", int64_t{c.spec.num_outputs});
   return true;
@@ -273,6 +282,7 @@ constexpr auto kChanges = std::to_array<Change>({
     {"Hardmax", 13, Same, SoftmaxDown},
     {"LogSoftmax", 13, Same, SoftmaxDown},
     {"Pad", 19, Same, [](Conversion& c) { return c.spec.attributes.String("mode") != "wrap"; }},
+    {"Reshape", 14, Same, ReshapeDown},
     {"Resize", 13, ResizeUp, ResizeDown},
     {"RoiAlign", 16,
      [](Conversion& c) {

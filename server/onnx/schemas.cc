@@ -85,6 +85,21 @@ absl::Status CheckParameters(const std::vector<OpSchema::FormalParameter>& param
   return absl::OkStatus();
 }
 
+absl::Status CheckWritable(const Node& node) {
+  const Model& model = node.graph()->model();
+  if (!node.domain().empty()) {
+    if (model.opset(node.domain()) != 0) return absl::OkStatus();
+    return Invalid("the model does not import the domain ", Quoted(node.domain()));
+  }
+  ABSL_ASSIGN_OR_RETURN(const NodeSpec spec, ToWrittenForm(node, model.opset()));
+  const OpSchema* schema = FindSchema(spec.op_type, model.opset(), "");
+  if (schema == nullptr || schema->Deprecated() || IsTooOld(spec.op_type, model.opset())) {
+    return Invalid("the opset has no such operator");
+  }
+  ABSL_RETURN_IF_ERROR(CheckParameters(schema->inputs(), spec.inputs));
+  return CheckParameters(schema->outputs(), node.outputs());
+}
+
 // The node alone, with its values named by position.
 absl::StatusOr<onnx::NodeProto> ToProto(const Node& node) {
   if (!node.bodies().empty()) return absl::NotFoundError("the node has subgraphs");
@@ -251,6 +266,11 @@ int64_t IrVersionFor(int64_t opset) {
   return 3 + (std::ranges::upper_bound(kFirstOpsets, opset) - kFirstOpsets.begin());
 }
 
+bool HasOperator(const std::string& op_type, int64_t opset) {
+  const OpSchema* schema = FindSchema(op_type, opset, "");
+  return schema != nullptr && !schema->Deprecated();
+}
+
 bool IsTooOld(const std::string& op_type, int64_t opset) {
   return opset < kOldestOpset &&
          FindSchema(op_type, opset, "") != FindSchema(op_type, kOldestOpset, "");
@@ -270,21 +290,6 @@ absl::StatusOr<NodeSpec> ToWrittenForm(const Node& node, int64_t opset) {
     spec.attributes.Erase(name);
   }
   return spec;
-}
-
-absl::Status CheckWritable(const Node& node) {
-  const Model& model = node.graph()->model();
-  if (!node.domain().empty()) {
-    if (model.opset(node.domain()) != 0) return absl::OkStatus();
-    return Invalid("the model does not import the domain ", Quoted(node.domain()));
-  }
-  ABSL_ASSIGN_OR_RETURN(const NodeSpec spec, ToWrittenForm(node, model.opset()));
-  const OpSchema* schema = FindSchema(spec.op_type, model.opset(), "");
-  if (schema == nullptr || schema->Deprecated() || IsTooOld(spec.op_type, model.opset())) {
-    return Invalid("the opset has no such operator");
-  }
-  ABSL_RETURN_IF_ERROR(CheckParameters(schema->inputs(), spec.inputs));
-  return CheckParameters(schema->outputs(), node.outputs());
 }
 
 TypesByName InferWithOnnx(onnx::ModelProto skeleton) {

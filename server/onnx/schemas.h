@@ -16,15 +16,14 @@ namespace smelt::server {
 int64_t NewestOpset();
 // The oldest IR version that has `opset` of the default domain.
 int64_t IrVersionFor(int64_t opset);
+bool HasOperator(const std::string& op_type, int64_t opset);
 // Whether the operator, at `opset`, is in a form from before kOldestOpset that changed by then.
 bool IsTooOld(const std::string& op_type, int64_t opset);
 
 // The node as export writes it: ToOldForm, less the attributes that `opset` does not have yet and
-// that have their default values.
+// that have their default values. Unlike Schemas::CanWrite it does not hold the node against its
+// schema, since a model may come with nodes that only its runtime knows.
 absl::StatusOr<NodeSpec> ToWrittenForm(const Node& node, int64_t opset);
-// Also holds it against the schema of its model's opset. Export does not, since a model may come
-// with nodes that only its runtime knows.
-absl::Status CheckWritable(const Node& node);
 
 // ONNX's own inference, from the inputs alone. Values that it cannot type are left out.
 using TypesByName = absl::flat_hash_map<std::string, onnx::TypeProto>;

@@ -1,5 +1,6 @@
 """Operators in the forms of older opsets: written back, converted, and understood."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -77,8 +78,28 @@ def test_a_new_form_converts_to_an_old_opset(convert):
     assert convert(model_of(18, "float[2,8]", 2, nodes), "--opset", 9).opset_import[0].version == 9
 
 
+@pytest.mark.parametrize("flags", [["-O0"], []])
+def test_operators_that_an_old_opset_lacks_are_spelled_out(flags, convert):
+    nodes = """
+        scale = Constant<value = float[4] {1, 2, 3, 4}>()
+        normal = LayerNormalization(x, scale, scale)
+        g = Gelu(normal)
+        rows = Shape<end = 1>(x)
+        count = CastLike(rows, g)
+        y = Mul(g, count)"""
+    result = convert(model_of(20, "float[N,4]", 2, nodes), "--opset", 13, *flags)
+    assert result.opset_import[0].version == 13
+
+
+def test_spelled_out_normalization_survives_a_large_mean(convert):
+    nodes = "ones = Constant<value = float[4] {1, 1, 1, 1}>() y = LayerNormalization(x, ones)"
+    run = reference_runner(convert(model_of(17, "float[1,4]", 2, nodes), "--opset", 13))
+    (y,) = run({"x": np.float32([[9999, 10001, 9999, 10001]])})
+    np.testing.assert_allclose(y, [[-1, 1, -1, 1]], rtol=1e-4)
+
+
 def test_broadcasting_by_attribute_passes_through_and_converts(smelt, tmp_path):
-    nodes = "c = Constant<value = float[3] {1, 2, 3}>() y = Add<broadcast = 1, axis = 1>(x, c)"
+    nodes = "c = Constant<value = float[4] {1, 2, 3, 4}>() y = Add<broadcast = 1, axis = 2>(x, c)"
     onnx.save(model_of(6, "float[2,3,4]", 3, nodes).proto, tmp_path / "in.onnx")
     output = tmp_path / "out.onnx"
     smelt("optimize", tmp_path / "in.onnx", "-o", output)
@@ -86,7 +107,7 @@ def test_broadcasting_by_attribute_passes_through_and_converts(smelt, tmp_path):
     assert {attribute.name for attribute in add.attribute} == {"axis", "broadcast"}
 
     smelt("optimize", tmp_path / "in.onnx", "-o", output, "--opset", 13)
-    nodes = "c = Constant<value = float[3,1] {1, 2, 3}>() y = Add(x, c)"
+    nodes = "c = Constant<value = float[4] {1, 2, 3, 4}>() y = Add(x, c)"
     model_of(13, "float[2,3,4]", 3, nodes).assert_matched_by(reference_runner(onnx.load(output)))
 
 
