@@ -2,7 +2,6 @@
 //
 //   Unsqueeze(Squeeze(Reshape(x)))          =>  one view of x, or x
 //   Reshape(Relu(Reshape(x)), Shape(x))     =>  Relu(x)
-//   Unsqueeze(Gather(x, 3), same axis)      =>  Gather(x, [3])
 //
 // The merged target is worked out from the result's shape: a 0 in the last one meant a size of the
 // tensor in between.
@@ -74,28 +73,13 @@ Outcome CancelAround(Node last, Rewriter& graph) {
                                                  : graph.Clone(node, inputs, {{"axis", -1}}));
 }
 
-Outcome KeepGatheredAxis(Node unsqueeze, Rewriter& graph) {
-  const Node gather = unsqueeze.input(0).producer();
-  const Value index = gather.input(1);
-  if (!gather.Is("Gather") || !index.is_constant() || index.rank() != 0 ||
-      !gather.output().has_one_use() || !gather.input(0).has_rank()) {
-    return NoMatch();
-  }
-  Shape kept = gather.input(0).shape();
-  kept[Normalized(gather.attribute("axis").Int(), std::ssize(kept))] = 1;
-  if (kept != unsqueeze.output().shape()) return NoMatch();
-  return graph.Replace(unsqueeze,
-                       graph.Clone(gather, {gather.input(0), graph.Reshape(index, {1})}));
-}
-
 const Registered kPass(Pass{
     .name = "merge-reshapes",
     .doc = "Merges chains of Reshape, Flatten, Squeeze and Unsqueeze.",
     .stages = {"simplify", "combine"},
     .order = 130,
     .rules = {{{"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}, MergeViews},
-              {{"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, CancelAround},
-              {"Unsqueeze", KeepGatheredAxis}},
+              {{"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, CancelAround}},
 });
 
 }  // namespace

@@ -1,7 +1,6 @@
 // x[a:b][:, c:d]                      =>  x[a:b, c:d]
 // x[2:][1:5]                          =>  x[3:7]
 // Concat(p, q)[the range of q]        =>  q
-// Squeeze(x[:, 3:4], 1)               =>  Gather(x, 3)
 
 #include <algorithm>
 #include <cstdint>
@@ -47,13 +46,6 @@ Outcome MergePair(Node slice, Rewriter& graph) {
   return graph.Replace(slice, BuildSlice(inner.input(0), *ranges, graph));
 }
 
-// Where a forward Slice of one axis begins.
-std::optional<Dim> StartOf(Node slice, const std::optional<SliceRanges>& ranges) {
-  if (!ranges || ranges->steps != Axes{1}) return std::nullopt;
-  const int64_t start = ranges->starts[0];
-  return start < 0 ? Max(slice.input(0).dim(ranges->axes[0]) + start, 0) : Dim(start);
-}
-
 Outcome PickPart(Node slice, Rewriter& graph) {
   const Node concat = slice.input(0).producer();
   if (!concat.Is("Concat")) return NoMatch();
@@ -69,26 +61,12 @@ Outcome PickPart(Node slice, Rewriter& graph) {
   return NoMatch();
 }
 
-Outcome IndexInstead(Node squeeze, Rewriter& graph) {
-  const Node slice = squeeze.input(0).producer();
-  const std::optional<SliceRanges> ranges = RangesOf(slice);
-  const std::optional<int64_t> index = StartOf(slice, ranges).value_or(Dim()).constant();
-  if (!index || !slice.output().has_one_use() || !squeeze.output().has_rank()) return NoMatch();
-  const int64_t axis = ranges->axes[0];
-  Shape shape = slice.output().shape();
-  if (shape[axis] != 1) return NoMatch();
-  shape.erase(shape.begin() + axis);
-  if (shape != squeeze.output().shape()) return NoMatch();
-  return graph.Replace(
-      squeeze, graph.Build("Gather", {slice.input(0), graph.Int(*index)}, {{"axis", axis}}));
-}
-
 const Registered kPass(Pass{
     .name = "merge-slices",
-    .doc = "Merges a Slice with the Slice or the Concat before it, or the Squeeze after it.",
+    .doc = "Merges a Slice with the Slice or the Concat before it.",
     .stages = {"simplify", "combine"},
     .order = 160,
-    .rules = {{"Slice", MergePair}, {"Slice", PickPart}, {"Squeeze", IndexInstead}},
+    .rules = {{"Slice", MergePair}, {"Slice", PickPart}},
 });
 
 }  // namespace

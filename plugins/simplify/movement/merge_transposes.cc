@@ -59,7 +59,7 @@ const Registered kPass(Pass{
     .name = "merge-transposes",
     .doc = "Merges Transposes that follow each other, and one between two Reshapes.",
     .stages = {"simplify", "combine"},
-    .order = 140,
+    .order = 128,
     .rules = {{"Transpose", MergePair}, {{"Reshape", "Unsqueeze"}, MergeBetweenViews}},
 });
 

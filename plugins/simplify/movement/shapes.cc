@@ -154,6 +154,12 @@ std::optional<SliceRanges> RangesOf(Node slice) {
   return SliceRanges{*starts, *ends, *axes, *steps};
 }
 
+std::optional<Dim> StartOf(Node slice, const std::optional<SliceRanges>& ranges) {
+  if (!ranges || ranges->steps != Axes{1}) return std::nullopt;
+  const int64_t start = ranges->starts[0];
+  return start < 0 ? Max(slice.input(0).dim(ranges->axes[0]) + start, 0) : Dim(start);
+}
+
 Value BuildSlice(Value x, const SliceRanges& ranges, Builder& graph) {
   return graph.Build("Slice", {x, graph.Ints(ranges.starts), graph.Ints(ranges.ends),
                                graph.Ints(ranges.axes), graph.Ints(ranges.steps)});

@@ -55,6 +55,8 @@ struct SliceRanges {
   Axes steps;
 };
 std::optional<SliceRanges> RangesOf(Node slice);
+// Where a Slice of one axis, with a step of 1, begins.
+std::optional<Dim> StartOf(Node slice, const std::optional<SliceRanges>& ranges);
 Value BuildSlice(Value x, const SliceRanges& ranges, Builder& graph);
 
 }  // namespace smelt::simplify
