@@ -45,6 +45,7 @@ function(smelt_plugin name)
   add_library(${target} MODULE ${sources})
   smelt_expose_folder(${target} PRIVATE)
   target_link_libraries(${target} PRIVATE smelt_sdk ${ARGN})
+  target_compile_definitions(${target} PRIVATE SMELT_VERSION="${PROJECT_VERSION}")
   target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME smelt_${name} LIBRARY_OUTPUT_DIRECTORY ${SMELT_PLUGIN_DIR})

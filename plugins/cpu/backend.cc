@@ -11,8 +11,6 @@
 #include "plugins/cpu/kernels/templates.h"
 #include "plugins/cpu/native/native.h"
 
-SMELT_PLUGIN("cpu", "1");
-
 namespace smelt::cpu {
 namespace {
 
@@ -136,3 +134,5 @@ const Registered kBackend(Backend{
 
 }  // namespace
 }  // namespace smelt::cpu
+
+SMELT_PLUGIN("cpu", SMELT_VERSION)

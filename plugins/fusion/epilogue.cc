@@ -64,7 +64,7 @@ class Chain {
     const int64_t arrangement = arrangements_.at(inside[0]);
     const Role role = RoleOf(node);
     if (role == Role::kElementwise || node.Is("Identity") ||
-        (role == Role::kSoftmax && purpose_ == Purpose::kScores)) {
+        (role == Role::kRowwise && purpose_ == Purpose::kScores)) {
       for (Value input : inside) {
         if (arrangements_.at(input) != arrangement || !SameShape(input, node.output()))
           return false;
@@ -78,13 +78,13 @@ class Chain {
   }
 
   bool MayRearrange(Node node) const {
-    if (!contraction_.Is("MatMul")) return false;
+    if (contraction_.Is("Conv")) return false;
     if (purpose_ == Purpose::kScores) {
       return node.Is("Reshape") && KeepsMatrices(node.input(0), node.output());
     }
     if (node.Is("Reshape")) return KeepsRows(node.input(0), node.output());
-    return node.Is("Transpose") && node.output().rank() > 0 &&
-           node.attribute("perm").Ints().back() == node.output().rank() - 1;
+    const std::vector<int64_t> perm = node.attribute("perm").Ints();
+    return node.Is("Transpose") && !perm.empty() && perm.back() == std::ssize(perm) - 1;
   }
 
   Node contraction_;

@@ -1,221 +1,69 @@
-// Decides which values are stored, and makes a region of each with all that is computed for it.
-//
-//   x - MatMul - Add - Add - ReduceSum - ... - Mul - Transpose - MatMul
-//       \___ matmul ____/    \____ one loop nest _/  \____ matmul ___/
-//
-// Contractions first take their epilogues. The other nodes are then visited from the outputs up,
-// and each joins its users' region unless that would compute its elements more than once. Views
-// cost nothing, so each region that uses one gets its own copy. Every region has a single result,
-// which is why none can be part of a cycle.
+// Fusion for a backend, and the same regions as local functions of an ONNX model.
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
 #include <vector>
 
-#include "plugins/fusion/epilogue.h"
-#include "plugins/fusion/role.h"
-#include "plugins/fusion/site.h"
+#include "plugins/fusion/grouping.h"
 #include "smelt/plugin/pass.h"
-
-SMELT_PLUGIN("fusion", "1");
 
 namespace smelt::fusion {
 namespace {
 
-constexpr size_t kMostViews = 16;
-constexpr size_t kMostConcatParts = 3;  // Inside a loop, each element loads from every part.
-constexpr int kMostReductions = 4;      // Each one computes its operand again.
+// Past this a region takes long to compile, and its code generation recurses deeply.
+constexpr int64_t kLargestRegion = 512;
 
-// How a value follows from a reduction. It would tear the reduction from the loop that uses its
-// result if it joined a region that has no room for the reduction too.
-enum class Descent { kNone, kReduced, kRow };
+std::vector<Option> Options() {
+  return {Option::Int("max-nodes", 96, "The size of the largest region, up to 512."),
+          Option::Bool("attention", true, "Joins two MatMuls that have a Softmax between them.")};
+}
 
-class Grouping {
- public:
-  Grouping(Graph graph, Rewriter& rewriter)
-      : rewriter_(rewriter),
-        nodes_(graph.nodes()),
-        most_nodes_(static_cast<size_t>(rewriter.IntOption("max-nodes"))) {}
+Outcome Fuse(Graph graph, Rewriter& rewriter) {
+  const int64_t most_nodes = rewriter.IntOption("max-nodes");
+  if (most_nodes < 1 || most_nodes > kLargestRegion) return Fail("max-nodes must be from 1 to 512");
+  return GroupIntoRegions(graph, rewriter,
+                          {static_cast<size_t>(most_nodes), rewriter.BoolOption("attention")});
+}
 
-  Outcome Fuse() {
-    for (Node node : nodes_) {
-      if (members_.contains(node)) continue;
-      if (RoleOf(node) == Role::kContraction) {
-        GroupEpilogue(node);
-      } else {
-        NoteDescent(node);
-      }
-    }
-    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-      if (!members_.contains(*node) && RoleOf(*node) != Role::kBarrier) SMELT_TRY(Place(*node));
-    }
-    for (const Group& group : groups_) {
-      if (group.nodes.size() > 1) SMELT_TRY(rewriter_.Fuse(group.nodes));
-    }
-    return Ok();
-  }
-
- private:
-  struct Group {
-    std::vector<Node> nodes;
-    int reductions = 0;
-  };
-
-  struct Member {
-    size_t group;
-    std::vector<Site> sites;
-  };
-
-  // What one region wants of a value.
-  struct Demand {
-    std::vector<Use> uses;
-    std::vector<Site> sites;
-  };
-
-  void Join(Node node, size_t group, std::vector<Site> sites) {
-    const Role role = RoleOf(node);
-    groups_[group].nodes.push_back(node);
-    groups_[group].reductions += role == Role::kReduction || role == Role::kSoftmax ? 1 : 0;
-    members_[node] = {group, std::move(sites)};
-  }
-
-  void GroupEpilogue(Node contraction) {
-    const EpilogueLimits limits{most_nodes_ / 2, rewriter_.BoolOption("attention"),
-                                [&](Node node) { return !members_.contains(node); }};
-    groups_.emplace_back();
-    for (Node node : WithEpilogue(contraction, limits)) {
-      Join(node, groups_.size() - 1, {sites_.InEpilogue(node)});
-    }
-  }
-
-  Descent DescentOf(Value value) const {
-    const auto found = descents_.find(value);
-    return found == descents_.end() ? Descent::kNone : found->second;
-  }
-
-  void NoteDescent(Node node) {
-    const Role role = RoleOf(node);
-    Descent& descent = descents_[node.output()];
-    if (role == Role::kReduction) descent = Descent::kReduced;
-    if (role == Role::kSoftmax) descent = Descent::kRow;
-    if (node.Is("Reshape") && DescentOf(node.input(0)) == Descent::kReduced)
-      descent = Descent::kReduced;
-    if (role != Role::kElementwise) return;
-    for (Value input : node.inputs()) {
-      if (SameShape(input, node.output())) {
-        descent = std::max(descent, DescentOf(input));
-      } else if (DescentOf(input) != Descent::kNone &&
-                 RowAxes(input.shape(), node.output().shape()) > 0) {
-        descent = Descent::kRow;
-      }
-    }
-  }
-
-  // By region. Empty if the value must be stored, for a user that is in none.
-  std::map<size_t, Demand> DemandsOn(Node node) {
-    std::map<size_t, Demand> demands;
-    for (const Use& use : node.output().uses()) {
-      const auto user = members_.find(use.node);
-      if (user == members_.end()) return {};
-      Demand& demand = demands[user->second.group];
-      demand.uses.push_back(use);
-      for (const Site& outer : user->second.sites) {
-        const Site site = sites_.OfInput(use.node, use.index, outer);
-        if (std::find(demand.sites.begin(), demand.sites.end(), site) == demand.sites.end()) {
-          demand.sites.push_back(site);
-        }
-      }
-    }
-    return demands;
-  }
-
-  bool IsFree(Node node) const {
-    const Role role = RoleOf(node);
-    return DescentOf(node.output()) == Descent::kNone &&
-           (role == Role::kView ||
-            (role == Role::kElementwise && node.output().element_count() == 1));
-  }
-
-  // Each thread gathers a contraction's operands for itself, so only trivial work may ride along.
-  static bool IsTrivial(Node node) {
-    const std::vector<Value> inputs = node.inputs();
-    return node.IsAny({"Cast", "Neg", "Add", "Sub", "Mul", "Div", "Min", "Max"}) &&
-           std::count_if(inputs.begin(), inputs.end(),
-                         [](Value input) { return input.element_count() != 1; }) <= 1;
-  }
-
-  bool FitsAt(Node node, const Site& site, const Group& group) const {
-    const Role role = RoleOf(node);
-    if (role == Role::kSelection) {
-      return node.Is("Pad") ||
-             (!site.repeated && (!node.Is("Concat") || node.input_count() <= kMostConcatParts));
-    }
-    if (site.repeated) return false;
-    const Descent descent = DescentOf(node.output());
-    if (descent == Descent::kNone) return !site.feeds_contraction || IsTrivial(node);
-    if (!site.in_loop || group.reductions >= kMostReductions) return false;
-    if (role == Role::kReduction && site.row_axes > 0) {
-      return RowAxes(node.output().shape(), node.input(0).shape()) > 0;
-    }
-    return descent == Descent::kReduced || site.in_rows;
-  }
-
-  bool Fits(Node node, const std::map<size_t, Demand>& demands) const {
-    const bool is_free = IsFree(node);
-    if (demands.empty() || (demands.size() > 1 && !is_free)) return false;
-    for (const auto& [number, demand] : demands) {
-      const Group& group = groups_[number];
-      if (group.nodes.size() >= most_nodes_ || demand.sites.size() > kMostViews) return false;
-      if (is_free) continue;
-      for (const Site& site : demand.sites) {
-        if (site.view != demand.sites[0].view || !FitsAt(node, site, group)) return false;
-      }
-    }
-    return true;
-  }
-
-  Outcome Place(Node node) {
-    std::map<size_t, Demand> demands = DemandsOn(node);
-    if (!Fits(node, demands)) {
-      groups_.emplace_back();
-      Join(node, groups_.size() - 1, {Sites::kResult});
-      return Ok();
-    }
-    for (auto& [group, demand] : demands) {
-      Node copy = node;
-      if (group != demands.rbegin()->first) {
-        const Value value = rewriter_.Clone(node, node.inputs());
-        for (const Use& use : demand.uses) SMELT_TRY(rewriter_.ReplaceUse(use, value));
-        copy = value.producer();
-      }
-      if (copy) Join(copy, group, std::move(demand.sites));
-    }
-    return Ok();
-  }
-
-  Rewriter& rewriter_;
-  std::vector<Node> nodes_;
-  size_t most_nodes_;
-  Sites sites_;
-  std::vector<Group> groups_;
-  std::unordered_map<Node, Member> members_;
-  std::unordered_map<Value, Descent> descents_;
-};
-
-Outcome FuseRegions(Graph graph, Rewriter& rewriter) { return Grouping(graph, rewriter).Fuse(); }
-
-const Registered kPass(Pass{
+const Registered kRegions(Pass{
     .name = "fuse-regions",
     .doc = "Groups operators into regions that each run as one kernel.",
     .kind = PassKind::kBackend,
     .targets = {"cpu"},
     .stages = {"fuse"},
-    .options = {{"max-nodes", OptionType::kInt, "96", "The size of the largest region."},
-                {"attention", OptionType::kBool, "true",
-                 "Joins two MatMuls with a Softmax between them, and never stores the scores."}},
-    .run = FuseRegions,
+    .order = 1000,  // After the patterns of other plugins.
+    .options = Options(),
+    .run = Fuse,
+});
+
+const Registered kFunctions(Pass{
+    .name = "fuse-functions",
+    .doc = "Groups operators into local functions that could each run as one kernel.",
+    .targets = {"onnx"},
+    .options = Options(),
+    .run = Fuse,
+});
+
+const Registered kPipeline(Pipeline{
+    .name = "fuse",
+    .doc = "Cleans up, and returns the fused regions as local functions.",
+    .text = R"(
+      stages {
+        name: "clean-up"
+        max_rounds: 16
+        passes { name: "remove-dead-code" }
+        passes { name: "remove-no-ops" }
+        passes { name: "merge-common-subexpressions" }
+        passes { name: "fold-constants" }
+        passes { name: "fold-shapes" }
+        passes { name: "fix-shape-operands" }
+      }
+      stages {
+        name: "group"
+        passes { name: "fuse-functions" }
+      })",
 });
 
 }  // namespace
 }  // namespace smelt::fusion
+
+SMELT_PLUGIN("fusion", SMELT_VERSION)

@@ -1,19 +1,28 @@
 #include "plugins/fusion/role.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace smelt::fusion {
 
+// Each list has the primitives, and then operators that are only met before lowering.
 Role RoleOf(Node node) {
+  const std::vector<Value> inputs = node.inputs();
+  if (node.output_count() != 1 || !node.output().has_rank() ||
+      std::any_of(inputs.begin(), inputs.end(), [](Value x) { return x && !x.has_rank(); })) {
+    return Role::kBarrier;
+  }
   if (node.IsAny({"Identity", "Reshape", "Transpose", "Expand", "smelt.StridedSlice",
-                  "smelt.Windows", "smelt.Iota"})) {
+                  "smelt.Windows", "smelt.Iota", "Slice", "Squeeze", "Unsqueeze", "Flatten"})) {
     return Role::kView;
   }
-  if (node.IsAny({"Pad", "Concat", "Gather", "GatherElements", "GatherND"}))
+  if (node.IsAny({"Pad", "Concat", "Gather", "GatherElements", "GatherND"})) {
     return Role::kSelection;
-  if (node.IsAny({"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"})) return Role::kReduction;
-  if (node.Is("Softmax")) return Role::kSoftmax;
-  if (node.IsAny({"MatMul", "Conv"})) return Role::kContraction;
+  }
+  if (node.IsAny({"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "ReduceMean"}))
+    return Role::kReduction;
+  if (node.IsAny({"Softmax", "LayerNormalization", "RMSNormalization"})) return Role::kRowwise;
+  if (node.IsAny({"MatMul", "Conv", "Gemm"})) return Role::kContraction;
   const bool is_elementwise = node.op_class() == OpClass::kElementwise && node.is_pure();
   return is_elementwise && !node.Is("smelt.ReadDims") ? Role::kElementwise : Role::kBarrier;
 }

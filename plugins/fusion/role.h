@@ -12,7 +12,7 @@ enum class Role {
   kSelection,    // Index arithmetic under a condition: Pad, Concat and the gathers.
   kElementwise,  // Real arithmetic, to be done once for each element.
   kReduction,    // A loop for each element.
-  kSoftmax,      // A loop for each row.
+  kRowwise,      // A loop for each row.
   kContraction,  // Has a tiled loop nest of its own, which others join.
   kBarrier,      // Never fused.
 };

@@ -28,7 +28,7 @@ Site Sites::OfInput(Node user, size_t index, const Site& site) {
   const Value input = user.input(index);
   const Value output = user.output();
   const Role role = RoleOf(user);
-  if (role == Role::kElementwise || role == Role::kSoftmax || user.IsAny({"Identity", "Expand"})) {
+  if (role == Role::kElementwise || role == Role::kRowwise || user.IsAny({"Identity", "Expand"})) {
     return Broadcast(input, output, site);
   }
 
