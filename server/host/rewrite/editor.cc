@@ -74,7 +74,9 @@ void Editor::Settle(std::span<const Moved> moves) {
       std::ranges::any_of(producers, [](Node* node) { return !node->HasUses(); });
   if (moved_any || erases_any) ++rewrites_;
   EraseUnused(producers);
-  for (Node* node : Retype(draft_.session().ops, stale)) touched_.push_back(node);
+  // Inferring a drafted node here would teach the model its facts.
+  const auto is_drafted = [&](const Node& node) { return draft_.Holds(&node); };
+  for (Node* node : Retype(draft_.session().ops, stale, is_drafted)) touched_.push_back(node);
 }
 
 absl::Status Editor::Erase(Node& node) {

@@ -14,11 +14,20 @@ bool FollowsFromInputs(Dim dim) {
   return std::ranges::all_of(dim.Symbols(), [](Dim symbol) { return symbol.symbol()->is_input; });
 }
 
-// The node of the main graph that `node` is, or is nested in. Inferring it covers its bodies.
-Node* Outermost(Node* node) {
-  while (Node* parent = node->graph()->parent()) node = parent;
-  return node;
+int DepthOf(const Node* node) {
+  int depth = 0;
+  while ((node = node->graph()->parent()) != nullptr) ++depth;
+  return depth;
 }
+
+// Outer graphs first, so that a body sees what its captures have become.
+struct InferenceOrder {
+  bool operator()(const Node* a, const Node* b) const {
+    if (a->graph() == b->graph()) return a->IsBefore(*b);
+    return std::pair(DepthOf(a), a->graph()->return_node()->id()) <
+           std::pair(DepthOf(b), b->graph()->return_node()->id());
+  }
+};
 
 struct Knowledge {
   Type type;
@@ -72,16 +81,15 @@ bool LooksDifferent(const Value& from, const Value& to) {
          (from.constant() == nullptr && to.constant() != nullptr);
 }
 
-std::vector<Node*> Retype(const OpRegistry& ops, std::span<Node* const> nodes) {
-  const auto in_order = [](const Node* a, const Node* b) { return a->IsBefore(*b); };
-  std::set<Node*, decltype(in_order)> stale;
+std::vector<Node*> Retype(const OpRegistry& ops, std::span<Node* const> nodes,
+                          const NodeFilter& is_exempt) {
+  std::set<Node*, InferenceOrder> stale;
   const auto add = [&](Node* node) {
-    node = Outermost(node);
-    if (!node->is_return()) stale.insert(node);
+    if (node->erased()) return;
+    if (node->is_return()) node = node->graph()->parent();
+    if (node != nullptr && !node->erased() && !is_exempt(*node)) stale.insert(node);
   };
-  for (Node* node : nodes) {
-    if (!node->erased()) add(node);
-  }
+  for (Node* node : nodes) add(node);
   std::vector<Node*> inferred;
   while (!stale.empty()) {
     inferred.push_back(stale.extract(stale.begin()).value());

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "server/graph/edit.h"
 #include "server/graph/graph.h"
 #include "server/ops/registry.h"
 
@@ -17,9 +18,10 @@ void InheritType(const Value& from, Value& to, bool with_all_symbols);
 // Whether a node's shape rule might answer otherwise for `to` than for `from`.
 bool LooksDifferent(const Value& from, const Value& to);
 
-// Infers `nodes` again, and then the users of each output that changes. Returns all that it
-// inferred.
-std::vector<Node*> Retype(const OpRegistry& ops, std::span<Node* const> nodes);
+// Infers `nodes` again, and then the users of each output that changes. A node with bodies
+// counts as a user of their outputs. Returns all that it inferred.
+std::vector<Node*> Retype(const OpRegistry& ops, std::span<Node* const> nodes,
+                          const NodeFilter& is_exempt);
 
 }  // namespace smelt::server
 

@@ -16,8 +16,10 @@
 #include "server/ops/infer.h"
 #include "server/ops/lower.h"
 #include "smelt/plugin/backend.h"
+#include "smelt/plugin/fusion.h"
 #include "smelt/plugin/operator.h"
 #include "smelt/plugin/pass.h"
+#include "smelt/plugin/pattern.h"
 #include "smelt/plugin/visitor.h"
 
 namespace smelt {
@@ -252,6 +254,48 @@ TEST_F(HostTest, UsersLearnFromAReplacement) {
   Load("(float[6] x, int64[2] s) => (float[A,B] y) { t = Abs(s) r = Reshape(x, t) y = Neg(r) }");
   Apply("Abs", [](Node node, Rewriter& graph) { return graph.Replace(node, graph.Ints({2, 3})); });
   EXPECT_EQ(model_->graph().outputs()[0]->type().ToString(), "float32[2,3]");
+}
+
+TEST_F(HostTest, ABodyAndItsOwnerLearnFromAReplacement) {
+  Load(R"((float[6] x, int64[2] s, bool c) => (float[A,B] y) {
+    t = Abs(s)
+    r = If<then_branch = a () => (float[C,D] p) { p = Reshape(x, t) },
+           else_branch = b () => (float[E,F] q) { u = Abs(s) q = Reshape(x, u) }>(c)
+    y = Neg(r)
+  })");
+  Apply("Abs", [](Node node, Rewriter& graph) { return graph.Replace(node, graph.Ints({2, 3})); });
+  EXPECT_EQ(model_->graph().outputs()[0]->type().ToString(), "float32[2,3]");
+}
+
+TEST_F(HostTest, SharedNodesMayOutliveAMatch) {
+  Load("(float[2] x) => (float[2] y, float[2] a) { a = Neg(x) y = Add(a, x) }");
+  const server::PassResult result = Apply("Add", [](Node sum, Rewriter&) {
+    Capture x;
+    EXPECT_TRUE(Match(sum, Op("Add", {x, Op("Neg", {x}).Shared()})).ok());
+    EXPECT_EQ(x->name(), "x");
+    return Match(sum, Op("Add", {x, Op("Neg", {x})}));
+  });
+  EXPECT_THAT(result.declined, ElementsAre(Pair(HasSubstr("used outside"), 1)));
+}
+
+TEST_F(HostTest, AFusionPatternKeepsToItsCountsAndItsVeto) {
+  FusionPattern pattern = {.steps = {{.ops = {"Abs"}},
+                                     {.classes = {OpClass::kElementwise}, .least = 2, .most = 3},
+                                     {.ops = {"Exp"}}}};
+  const auto fuse = [&](const std::string& nodes) {
+    Load("(float[2] x) => (float[2] y) { a = Abs(x) " + nodes + " }");
+    Apply("Abs", [&](Node head, Rewriter& graph) { return pattern.Fuse(head, graph); });
+    return Operators();
+  };
+  // The repeat has to give back the Exp.
+  const std::string fitting = "b = Neg(a) c = Neg(b) d = Exp(c) y = Sin(d)";
+  EXPECT_EQ(fuse(fitting), "Region Abs Neg Neg Exp Sin");
+  EXPECT_EQ(model_->graph().num_nodes(), 2);
+  EXPECT_EQ(fuse("b = Neg(a) y = Exp(b)"), "Abs Neg Exp");
+  EXPECT_EQ(fuse("b = Neg(a) c = Neg(b) d = Neg(c) e = Neg(d) y = Exp(e)"),
+            "Abs Neg Neg Neg Neg Exp");
+  pattern.veto = [](const std::vector<Node>&, const Context&) { return Decline("never"); };
+  EXPECT_EQ(fuse(fitting), "Abs Neg Neg Exp Sin");
 }
 
 TEST_F(HostTest, DimensionsBecomeValuesAtAnyOpset) {
