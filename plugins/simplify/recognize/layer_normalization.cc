@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kOp = "LayerNormalization";
 
 Outcome RecognizeCore(Node root, Rewriter& graph) {
+  if (!RootMeanSquare::MayEndAt(root)) return NoMatch();
   Capture x;
   Capture mean;
   RootMeanSquare parts;

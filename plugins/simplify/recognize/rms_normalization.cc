@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kOp = "RMSNormalization";
 
 Outcome RecognizeCore(Node root, Rewriter& graph) {
+  if (!RootMeanSquare::MayEndAt(root)) return NoMatch();
   Capture x;
   RootMeanSquare parts;
   SMELT_TRY(Match(root, parts.Normalizing(x)));

@@ -47,6 +47,12 @@ std::vector<int64_t> ReducedAxes(Node reduction) {
   return axes;
 }
 
+bool RootMeanSquare::MayEndAt(Node root) {
+  return std::ranges::any_of(root.inputs(), [](Value operand) {
+    return operand.producer().IsAny({"Sqrt", "Pow", "Reciprocal", "Div"});
+  });
+}
+
 Pattern RootMeanSquare::Normalizing(const Pattern& x) {
   const Pattern square = OneOf({Op("Pow", {x, Number(2)}), Op("Mul", {x, x})});
   const Pattern guarded =

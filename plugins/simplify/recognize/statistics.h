@@ -18,6 +18,8 @@ std::vector<int64_t> ReducedAxes(Node reduction);
 
 // The parts of x / sqrt(mean(x^2) + epsilon).
 struct RootMeanSquare {
+  // Rules out most products, far more cheaply than building the pattern.
+  static bool MayEndAt(Node root);
   // `x` appears more than once in it, so its leaves must be captures.
   Pattern Normalizing(const Pattern& x);
 
