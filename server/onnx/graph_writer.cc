@@ -197,13 +197,16 @@ class GraphWriter {
     Restore(value.extras, info);
     info.set_name(NameOf(&value));
     const onnx::TensorShapeProto declared = info.type().tensor_type().shape();
-    *info.mutable_type() = TypeProto(IsComplete(value.type()) ? value.type() : value.hint);
+    Type type = IsComplete(value.type()) ? value.type() : value.hint;
+    if (!value.hint.shape) type.shape.reset();
+    *info.mutable_type() = TypeProto(type);
     if (declared.dim_size() != info.type().tensor_type().shape().dim_size()) return;
     for (int axis = 0; axis < declared.dim_size(); ++axis) {
       auto& dim = *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(axis);
       const std::string_view name = declared.dim(axis).dim_param();
-      if (!dim.has_dim_value() && !name.empty() && !main_.model().dims().FindInputSymbol(name)) {
-        dim.set_dim_param(name);
+      if (!dim.has_dim_value() && !declared.dim(axis).has_dim_value() &&
+          !main_.model().dims().FindInputSymbol(name)) {
+        dim = declared.dim(axis);
       }
     }
   }
