@@ -14,8 +14,8 @@ from tests.text_models import TextModel
 PRODUCTS = """
 # weights: w deep
 # dims: M=1,20 K=7,32
-products (float[M,37] x, float[37,70] w, float[M,K] a, float[K,19] b, float[M,4101] long, float[4101,9] deep)
-    => (float[M,70] y, float[M,19] z, float[M,9] sums) {
+products (float[M,37] x, float[37,70] w, float[M,K] a, float[K,19] b,
+    float[M,4101] long, float[4101,9] deep) => (float[M,70] y, float[M,19] z, float[M,9] sums) {
   y = MatMul(x, w)
   z = MatMul(a, b)
   sums = MatMul(long, deep)
