@@ -11,21 +11,29 @@ namespace {
 
 // Inference evaluates no larger tensor than this, however small the result.
 constexpr int64_t kLargestEvaluated = 4096;
-constexpr int kLongestSequenceChain = 64;
+constexpr int kMostCopiedProducers = 64;
 
-// A stand-in for `value` in a scratch model. A sequence comes with the nodes that made it, since
-// its type does not tell its items.
-Value* StandIn(const Value* value, Model& scratch, int depth = 0) {
+// Whether its producer tells more of a value than its type does: the items of a sequence, or the
+// known sizes in a shape that also has one from data.
+bool NeedsProducer(const Value& value) {
+  const Node* producer = value.producer();
+  if (producer == nullptr || !producer->bodies().empty() || !FindOperator(*producer)) return false;
+  const Type& type = value.type();
+  return type.item != nullptr || (producer->Is("Concat") && type.element == kInt64 &&
+                                  !value.contents() && type.shape && type.shape->size() == 1);
+}
+
+// A stand-in for `value` in a scratch model.
+Value* StandIn(const Value* value, Model& scratch, int& producers_left) {
   if (value == nullptr) return nullptr;
   if (std::optional<Tensor> known = KnownTensor(*value))
     return scratch.NewConstant(*std::move(known));
-  const Node* producer = value->producer();
-  const bool is_container = value->type().item != nullptr;
-  if (is_container && producer != nullptr && producer->bodies().empty() &&
-      FindOperator(*producer) != nullptr && depth < kLongestSequenceChain) {
+  if (NeedsProducer(*value) && producers_left > 0) {
+    --producers_left;
+    const Node* producer = value->producer();
     std::vector<Value*> inputs;
     for (const Value* input : producer->inputs())
-      inputs.push_back(StandIn(input, scratch, depth + 1));
+      inputs.push_back(StandIn(input, scratch, producers_left));
     return CopyNode(*producer, std::move(inputs), scratch)->output(value->index());
   }
   Value* input = scratch.graph().AddInput(value->name, value->type());
@@ -37,7 +45,9 @@ void InferFromExpansion(const OpRegistry& ops, Node& node) {
   Model scratch(
       std::shared_ptr<DimContext>(std::shared_ptr<void>(), &node.graph()->model().dims()));
   std::vector<Value*> inputs;
-  for (const Value* input : node.inputs()) inputs.push_back(StandIn(input, scratch));
+  int producers_left = kMostCopiedProducers;
+  for (const Value* input : node.inputs())
+    inputs.push_back(StandIn(input, scratch, producers_left));
   LowerCopy(ops, Lowering::Goal::kTypes, node, std::move(inputs), scratch);
   auto result = scratch.graph().outputs().begin();
   for (Value* output : node.outputs()) {

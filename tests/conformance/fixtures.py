@@ -3,7 +3,6 @@
 import pytest
 
 from tests.conformance.evaluator import Evaluator
-from tests.fuzz.judge import Executor
 from tests.isolation import Isolated
 
 
@@ -26,6 +25,8 @@ def executors():
 @pytest.fixture
 def compiled(smelt, executors, tmp_path):
     """Compiles a model's file to a function from feeds to outputs, which runs between guard pages."""
+
+    from tests.fuzz.judge import Executor  # needs the runtime, which most tests do not
 
     def compile_model(path):
         bundle = tmp_path / "bundle"

@@ -128,15 +128,25 @@ Exprs OrtAttention(Call& c, const Exprs& qkv, Expr mask, Expr bias, Expr past_ke
   return {MergeHeads(results[0]), past_key ? results[1] : qkv[1], past_key ? results[2] : qkv[2]};
 }
 
-Exprs ExpandOrtAttention(Call& c) {
-  const Expr projected = Plus(MatMul(c[0], c[1]), c.Optional(2));
-  const Ints sizes = c.attributes().Ints("qkv_hidden_sizes", Ints(3, c[1].StaticDim(1) / 3));
+// `projected` has the queries, keys and values side by side, and `past` the last two stacked.
+Exprs PackedAttention(Call& c, Expr projected, Expr mask, Expr bias, Expr past) {
+  const Ints sizes = c.attributes().Ints("qkv_hidden_sizes", Ints(3, projected.StaticDim(2) / 3));
   Exprs qkv = c.Emit("Split", {projected, c.Vector(ToShape(sizes))}, {{"axis", int64_t{2}}}, 3);
   for (Expr& part : qkv) part = SplitHeads(part, c.Positive("num_heads"));
-  const Exprs results =
-      OrtAttention(c, qkv, c.Optional(3), c.Optional(5), c.Has(4) ? Pick(c[4], 0, 0) : Expr(),
-                   c.Has(4) ? Pick(c[4], 0, 1) : Expr());
+  const Exprs results = OrtAttention(c, qkv, mask, bias, past ? Pick(past, 0, 0) : past,
+                                     past ? Pick(past, 0, 1) : past);
   return {results[0], c.Wants(1) ? Stack({results[1], results[2]}, 0) : Expr()};
+}
+
+Exprs ExpandOrtAttention(Call& c) {
+  const Expr projected = Plus(MatMul(c[0], c[1]), c.Optional(2));
+  return PackedAttention(c, projected, c.Optional(3), c.Optional(5), c.Optional(4));
+}
+
+Exprs ExpandQAttention(Call& c) {
+  const Expr projected = c.Op("com.microsoft.MatMulIntegerToFloat",
+                              {c[0], c[1], c[3], c[4], c.Optional(6), c.Optional(7), c[2]});
+  return PackedAttention(c, projected, c.Optional(5), {}, c.Optional(8));
 }
 
 Exprs ExpandMultiHeadAttention(Call& c) {
@@ -214,6 +224,7 @@ Family AttentionFamily() {
       {"com.microsoft.Attention", kContraction, ExpandOrtAttention},
       {"com.microsoft.GroupQueryAttention", kContraction, ExpandGroupQueryAttention},
       {"com.microsoft.MultiHeadAttention", kContraction, ExpandMultiHeadAttention},
+      {"com.microsoft.QAttention", kContraction, ExpandQAttention},
       {.name = "com.microsoft.RotaryEmbedding",
        .op_class = kOpaque,
        .expand = ExpandOrtRotaryEmbedding,

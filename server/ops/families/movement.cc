@@ -22,19 +22,17 @@ Exprs ReverseAxes(Call& c) {
   return Transpose(c[0], {axes.rbegin(), axes.rend()});
 }
 
-bool IsEmpty(const Expr& x) { return x.size() == 0; }
-
 // PyTorch joins empty vectors with tensors of any shape, and ONNX Runtime lets it.
-Exprs DropEmptyParts(Call& c) {
+Exprs FullParts(Call& c) {
   Exprs parts = c.Inputs();
-  std::erase_if(parts, IsEmpty);
-  return Concat(parts, c.Int("axis"));
+  std::erase_if(parts,
+                [&](const Expr& x) { return x.dim(x.rank() == 1 ? 0 : c.Int("axis")) == 0; });
+  return parts;
 }
 
 bool ConcatInForm(Call& c) {
-  const Exprs parts = c.Inputs();
-  const int64_t empty = std::count_if(parts.begin(), parts.end(), IsEmpty);
-  return empty == 0 || empty == std::ssize(parts);
+  const size_t full = FullParts(c).size();
+  return full == 0 || full == c.node().inputs().size();
 }
 
 void ConcatRule(Call& c) {
@@ -266,7 +264,7 @@ Family MovementFamily() {
        .contents = Moved},
       {.name = "Concat",
        .op_class = kMovement,
-       .expand = DropEmptyParts,
+       .expand = [](Call& c) -> Exprs { return Concat(FullParts(c), c.Int("axis")); },
        .infer = ConcatRule,
        .kernel = ConcatKernel,
        .in_form = ConcatInForm,

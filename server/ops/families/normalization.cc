@@ -126,6 +126,7 @@ Family NormalizationFamily() {
        .expand = ExpandBatchNormalization,
        .widen = true},
       Norm("GroupNormalization", ExpandGroupNormalization),
+      Norm("ai.onnx.legacy.GroupNormalization", ExpandGroupNormalization),
       Norm("InstanceNormalization", ExpandInstanceNormalization),
       Norm("LRN", ExpandLrn, LikeInput),
       Norm("LayerNormalization", ExpandLayerNormalization),

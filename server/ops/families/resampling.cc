@@ -7,6 +7,9 @@
 namespace smelt::server::ops {
 namespace {
 
+// A nearest_mode for opset 10, which rounds up when it shrinks and down when it grows.
+constexpr std::string_view kOldRounding = "opset_10";
+
 // The weight of an element at that distance from the point that is read.
 Expr Kernel(bool is_cubic, Expr distance, double a = -0.75) {
   const Expr d = Abs(distance);
@@ -108,12 +111,17 @@ Expr SourceCoordinates(Call& c, const ResizedAxis& r) {
 Expr Nearest(Call& c, Expr x, const ResizedAxis& r, Expr source) {
   const std::string_view rounding = c.String("nearest_mode", "round_prefer_floor");
   const std::string_view mode = c.String("coordinate_transformation_mode", "half_pixel");
-  const bool repeats = rounding == "floor" ? mode == "asymmetric"
-                                           : rounding != "ceil" && mode.ends_with("half_pixel");
+  const bool repeats = rounding == "floor"
+                           ? mode == "asymmetric"
+                           : rounding.starts_with("round") && mode.ends_with("half_pixel");
   const Dim factor = FloorDiv(r.to, r.from);
   if (repeats && factor.is_constant() && factor * r.from == r.to &&
       KnownReal(r.scale).value_or(*factor.constant()) == *factor.constant()) {
     return Repeat(x, r.axis, factor);
+  }
+  if (rounding == kOldRounding) {
+    return Gather(x, Index(Where(r.scale < 1, Apply("Ceil", source), Floor(source)), r.from),
+                  r.axis);
   }
   const Expr nearest = rounding == "floor"               ? Floor(source)
                        : rounding == "ceil"              ? Apply("Ceil", source)
@@ -164,6 +172,13 @@ Exprs ExpandResize(Call& c) {
   }
   if (inside) x = Where(inside, x, c.Float("extrapolation_value", 0));
   return rounds ? Apply("Round", x) : x;
+}
+
+// Import converts every other old form.
+Exprs ExpandOldNearestResize(Call& c) {
+  return c.Op("Resize", {c[0], Expr(), c[1]},
+              {{"coordinate_transformation_mode", std::string("asymmetric")},
+               {"nearest_mode", std::string(kOldRounding)}});
 }
 
 // An element along one axis that a point reads. What is outside counts as 0.
@@ -349,8 +364,11 @@ Operator Resampling(std::string_view name, Exprs (*expand)(Call&)) {
 
 Family ResamplingFamily() {
   return {
-      Resampling("AffineGrid", ExpandAffineGrid), Resampling("DeformConv", ExpandDeformConv),
-      Resampling("GridSample", ExpandGridSample), Resampling("Resize", ExpandResize),
+      Resampling("AffineGrid", ExpandAffineGrid),
+      Resampling("DeformConv", ExpandDeformConv),
+      Resampling("GridSample", ExpandGridSample),
+      Resampling("Resize", ExpandResize),
+      Resampling("ai.onnx.legacy.Resize", ExpandOldNearestResize),
       Resampling("RoiAlign", ExpandRoiAlign),
   };
 }

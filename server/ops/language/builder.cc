@@ -1,6 +1,7 @@
 #include "server/ops/language/builder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "server/graph/edit.h"
 #include "server/graph/model.h"
@@ -63,6 +64,9 @@ Expr Builder::Constant(Tensor tensor) {
 Expr Builder::Scalar(ElementType element, const Term& term) {
   if (term.expr) return term.expr;
   if (!IsPlain(element)) Unsupported("computing with ", server::Name(element));
+  if (term.real && !IsFloat(element) && *term.real != std::trunc(*term.real)) {
+    Unsupported("a fraction on ", server::Name(element));
+  }
   if (term.real) return Constant(Tensor::FromDoubles(element, {}, {&*term.real, 1}));
   if (term.dim.is_constant()) return FromDims(element, {}, {term.dim});
   return Cast(FromDims(kInt64, {}, {term.dim}), element);
