@@ -237,7 +237,7 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
     parts = Min(wanted / Max(whole_tasks, 1) + 1, launch.most_parts);
   }
   std::vector<Expr> closure;
- closure.reserve(launch.arguments.size());
+  closure.reserve(launch.arguments.size());
   for (const Argument& argument : launch.arguments) closure.push_back(ValueOf(argument, parts));
   const std::string& name = library_.Add(std::move(launch.kernel), step.kind);
   kernels_.insert(name);

@@ -56,7 +56,7 @@ class DepthwiseWriter {
   void WriteRun(const Indices& first) {
     const size_t rank = shape_.size();
     std::vector<ir::Variable> sums;
- sums.reserve(run_);
+    sums.reserve(run_);
     for (int64_t i = 0; i < run_; ++i)
       sums.emplace_back(kernel_.code().Int(0, {scalar_, kernel_.lanes()}));
     kernel_.Loops(Slice(conv_.input(1).shape(), 2, rank - 1), [&](const Indices& taps) {

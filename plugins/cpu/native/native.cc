@@ -110,7 +110,7 @@ std::string BuildLibrary(const ir::Module& module, int64_t plan_words, const Tar
   const std::unique_ptr<llvm::TargetMachine> machine = MachineFor(target);
   llvm::LLVMContext context;
   llvm::Module code("module", context);
-  Translate(module, code);
+  Translate(module, target.vector_bytes, code);
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   for (llvm::Function& function : code) {
     if (function.isDeclaration()) continue;

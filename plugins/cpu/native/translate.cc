@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
@@ -46,8 +47,9 @@ T ByKind(Scalar scalar, T for_float, T for_signed, T for_unsigned) {
 
 class FunctionTranslator {
  public:
-  FunctionTranslator(const ir::Function& source, llvm::Function* function)
-      : function_(function),
+  FunctionTranslator(const ir::Function& source, llvm::Function* function, int vector_bytes)
+      : vector_bytes_(vector_bytes),
+        function_(function),
         b_(llvm::BasicBlock::Create(function->getContext(), "", function)),
         values_(source.instructions.size()) {
     if (TranslateBlock(source.blocks.front())) b_.CreateRetVoid();
@@ -168,13 +170,13 @@ class FunctionTranslator {
         return Local(in.bits);
       case Op::kLoad:
         if (y == nullptr) return b_.CreateAlignedLoad(Type(in.type), x, AlignmentOf(in.type));
-        return b_.CreateMaskedLoad(Type(in.type), x, AlignmentOf(in.type), y, Zero(in.type));
+        return MaskedLoad(in.type, x, y);
       case Op::kGather:
         return b_.CreateMaskedGather(Type(in.type), b_.CreatePtrAdd(x, y), AlignmentOf(in.type), z,
                                      Zero(in.type));
       case Op::kStore:
         if (z == nullptr) return b_.CreateAlignedStore(x, y, AlignmentOf(scalar));
-        return b_.CreateMaskedStore(x, y, AlignmentOf(scalar), z);
+        return MaskedStore(in.operands[0]->type, x, y, z);
       case Op::kScatter:
         return b_.CreateMaskedScatter(x, b_.CreatePtrAdd(y, z), AlignmentOf(scalar),
                                       Operand(in, 3));
@@ -210,6 +212,36 @@ class FunctionTranslator {
     Value* cast = b_.CreateCast(opcode, x, type);
     // A float out of range must give some integer, not poison that could void a bounds check.
     return IsFloat(from) && !IsFloat(to.scalar) ? b_.CreateFreeze(cast) : cast;
+  }
+
+  // A masked access that is wider than a register is halved here. When LLVM 22 halves it, a half
+  // whose mask is known to be false can become an access with no mask.
+  bool IsTooWide(ir::Type type) const { return type.lanes * BytesOf(type.scalar) > vector_bytes_; }
+
+  Value* Half(Value* vector, ir::Type half, int which) {
+    return b_.CreateShuffleVector(vector,
+                                  llvm::createSequentialMask(which * half.lanes, half.lanes, 0));
+  }
+
+  Value* SecondHalfAt(Value* pointer, ir::Type half) {
+    return b_.CreatePtrAdd(pointer, b_.getInt64(half.lanes * BytesOf(half.scalar)));
+  }
+
+  Value* MaskedLoad(ir::Type type, Value* pointer, Value* mask) {
+    if (!IsTooWide(type))
+      return b_.CreateMaskedLoad(Type(type), pointer, AlignmentOf(type), mask, Zero(type));
+    const ir::Type half(type.scalar, type.lanes / 2);
+    Value* first = MaskedLoad(half, pointer, Half(mask, half, 0));
+    Value* second = MaskedLoad(half, SecondHalfAt(pointer, half), Half(mask, half, 1));
+    return llvm::concatenateVectors(b_, {first, second});
+  }
+
+  Value* MaskedStore(ir::Type type, Value* value, Value* pointer, Value* mask) {
+    if (!IsTooWide(type)) return b_.CreateMaskedStore(value, pointer, AlignmentOf(type), mask);
+    const ir::Type half(type.scalar, type.lanes / 2);
+    MaskedStore(half, Half(value, half, 0), pointer, Half(mask, half, 0));
+    return MaskedStore(half, Half(value, half, 1), SecondHalfAt(pointer, half),
+                       Half(mask, half, 1));
   }
 
   Value* DotPairs(Value* a, Value* b, Value* sum) {
@@ -309,6 +341,7 @@ class FunctionTranslator {
     return after;
   }
 
+  int vector_bytes_;
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   std::vector<Value*> values_;  // By instruction.
@@ -328,10 +361,10 @@ void Declare(const ir::Function& source, llvm::Module& out) {
 
 }  // namespace
 
-void Translate(const ir::Module& module, llvm::Module& out) {
+void Translate(const ir::Module& module, int vector_bytes, llvm::Module& out) {
   for (const auto& function : module) Declare(*function, out);
   for (const auto& function : module) {
-    const FunctionTranslator translator(*function, out.getFunction(function->name));
+    const FunctionTranslator translator(*function, out.getFunction(function->name), vector_bytes);
   }
 }
 

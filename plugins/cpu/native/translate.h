@@ -10,6 +10,6 @@ class Module;
 namespace smelt::cpu {
 
 // Adds each function to `out`, under its name and with internal linkage.
-void Translate(const ir::Module& module, llvm::Module& out);
+void Translate(const ir::Module& module, int vector_bytes, llvm::Module& out);
 
 }  // namespace smelt::cpu
