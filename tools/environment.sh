@@ -27,21 +27,27 @@ bootstrap_micromamba() {
   PYTHONPATH=$1/rattler python3 tools/install_micromamba.py "$1/prefix"
 }
 
-create_toolchain() {
+# create_environment PREFIX FILE
+create_environment() {
   local solver
   if ! solver=$(command -v micromamba || command -v mamba || command -v conda); then
     install_once "$SMELT_CACHE/micromamba" bootstrap_micromamba "$SMELT_CACHE/micromamba"
     solver=$SMELT_CACHE/micromamba/prefix/bin/micromamba
   fi
   MAMBA_ROOT_PREFIX=$SMELT_CACHE/mamba "$solver" env create --yes --quiet --prefix "$1" \
-    --file environment.yml
+    --file "$2"
 }
 
 use_toolchain() {
   export SMELT_TOOLCHAIN=$SMELT_CACHE/toolchain-$(digest environment.yml)
-  install_once "$SMELT_TOOLCHAIN" create_toolchain "$SMELT_TOOLCHAIN"
+  install_once "$SMELT_TOOLCHAIN" create_environment "$SMELT_TOOLCHAIN" environment.yml
   export PATH=$SMELT_TOOLCHAIN/bin:$PATH
   export CCACHE_DIR=$SMELT_CACHE/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+}
+
+use_arm_tools() {
+  export SMELT_ARM_TOOLS=$SMELT_CACHE/arm-$(digest tests/arm/environment.yml)
+  install_once "$SMELT_ARM_TOOLS" create_environment "$SMELT_ARM_TOOLS" tests/arm/environment.yml
 }
 
 create_venv() {
