@@ -34,8 +34,8 @@ def runner(tmp_path_factory):
     sources = [*(ROOT / "sdk" / "runtime").glob("*.cc"), Path(__file__).with_name("run_raw.cc")]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_source, sources))
-    libraries = TOOLS / TRIPLE / "lib"
-    link = ["-pthread", "-ldl", f"-Wl,-rpath,{libraries}", "-o", folder / "run_raw"]
+    (libraries,) = (TOOLS / "lib" / "gcc" / TRIPLE).iterdir()
+    link = ["-pthread", "-ldl", f"-Wl,--disable-new-dtags,-rpath,{libraries}", "-o", folder / "run_raw"]
     subprocess.run([compiler, *objects, *link], check=True)
     return [
         TOOLS / "bin" / "qemu-execve-aarch64",
