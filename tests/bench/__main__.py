@@ -5,11 +5,13 @@ result is wrong; speed is only reported.
 
   ./dev bench minilm bert
   ./dev bench minilm --exporters dynamo --sections speed --threads 2
+  ./dev bench gpt2 --sections generation
   ./dev bench --sections all --batch 1,8 --tokens 128,16,384
 """
 
 import argparse
 import importlib.metadata
+import itertools
 import shlex
 import sys
 import tempfile
@@ -76,7 +78,8 @@ def main():
         for name in options.models or MODELS
         for exporter in options.exporters
     ]
-    for export in exports:
+    plan = {SECTIONS[name]: SECTIONS[name].subjects(exports) for name in options.sections}
+    for export in itertools.chain(*plan.values()):
         export.ensure()
     describe_setting(exports)
 
@@ -84,9 +87,9 @@ def main():
     RESULTS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=RESULTS) as folder, Daemon(Path(folder)) as daemon:
         bench = Workbench(daemon, options)
-        for name in options.sections:
-            section = SECTIONS[name](bench)
-            for export in exports:
+        for kind in filter(plan.get, plan):
+            section = kind(bench)
+            for export in plan[kind]:
                 try:
                     section.measure(export)
                 except Failed as failure:

@@ -4,22 +4,22 @@ Each function imports its engine, which is not timed, and returns what loads a m
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tests.bench.models import Feeds
 
-Run = Callable[[Feeds], np.ndarray]
-Load = Callable[[str, int], Run]
+Run = Callable[[Feeds], Sequence[np.ndarray]]
+# From a path, a thread count, and whether a run's outputs must outlast the next run.
+Load = Callable[[str, int, bool], Run]
 
 
 def smelt() -> Load:
     import smelt
 
-    def load(path: str, threads: int) -> Run:
-        model = smelt.load(path, threads)
-        return lambda feeds: model.run(feeds)[0]
+    def load(path: str, threads: int, lasting: bool) -> Run:
+        return smelt.load(path, threads).run
 
     return load
 
@@ -29,13 +29,13 @@ def onnxruntime() -> Load:
 
     ort.disable_telemetry_events()
 
-    def load(path: str, threads: int) -> Run:
+    def load(path: str, threads: int, lasting: bool) -> Run:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
-        return lambda feeds: session.run(None, feeds)[0]
+        return lambda feeds: session.run(None, feeds)
 
     return load
 
@@ -44,14 +44,15 @@ def openvino() -> Load:
     sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its own stub, which sends nothing
     import openvino as ov
 
-    def load(path: str, threads: int) -> Run:
+    def load(path: str, threads: int, lasting: bool) -> Run:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": threads,
         }
         request = ov.Core().compile_model(path, "CPU", settings).create_infer_request()
-        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+        sharing = {"share_inputs": True, "share_outputs": not lasting}
+        return lambda feeds: request.infer(feeds, **sharing).to_tuple()
 
     return load
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from tests.bench.models import MODELS, Export, Model
+from tests.bench.models import CACHING_GPT2, MODELS, CachingModel, Export, Model
 
 
 class FirstOutput(torch.nn.Module):
@@ -20,6 +20,24 @@ class FirstOutput(torch.nn.Module):
 
     def forward(self, data: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
         return self.model(data, attention_mask=mask)[0]
+
+
+class WithCache(torch.nn.Module):
+    """A decoder whose key-value cache is plain tensors too."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, past: list[torch.Tensor]) -> tuple:
+        from transformers import DynamicCache
+
+        cache = DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        result = self.model(ids, attention_mask=mask, past_key_values=cache, logits_to_keep=1)
+        present = (tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+        return result.logits[:, 0], *present
 
 
 def load_encoder(source: str) -> tuple[torch.nn.Module, bool]:
@@ -34,6 +52,12 @@ def load_decoder(source: str) -> tuple[torch.nn.Module, bool]:
     model = AutoModelForCausalLM.from_pretrained(source)
     model.config.use_cache = False
     return FirstOutput(model), True
+
+
+def load_caching_decoder(source: str) -> tuple[torch.nn.Module, bool]:
+    from transformers import AutoModelForCausalLM
+
+    return WithCache(AutoModelForCausalLM.from_pretrained(source)), True
 
 
 def load_whisper(source: str) -> tuple[torch.nn.Module, bool]:
@@ -71,6 +95,7 @@ def with_random_weights(model: torch.nn.Module) -> torch.nn.Module:
 LOADERS: dict[str, Callable[[str], tuple[torch.nn.Module, bool]]] = {
     "encoder": load_encoder,
     "decoder": load_decoder,
+    "caching decoder": load_caching_decoder,
     "whisper": load_whisper,
     "timm": load_timm,
 }
@@ -78,18 +103,25 @@ LOADERS: dict[str, Callable[[str], tuple[torch.nn.Module, bool]]] = {
 
 def write_onnx(module: torch.nn.Module, model: Model, exporter: str, path: Path) -> None:
     feeds = model.feeds(batch=2, tokens=16, padded=True)
-    axes = {0: "batch", 1: "sequence"} if model.is_text else {0: "batch"}
+    leading = {0: "batch", 1: "sequence"} if model.is_text else {0: "batch"}
+    inputs, outputs = dict.fromkeys(feeds, leading), {"output": leading}
+    arguments, shapes = [*map(torch.tensor, feeds.values())], [*inputs.values()]
+    if isinstance(model, CachingModel):
+        cache, past, present = model.cache(2, 11), {0: "batch", 2: "past"}, {0: "batch", 2: "total"}
+        inputs |= {"attention_mask": {0: "batch", 1: "total"}} | dict.fromkeys(cache, past)
+        outputs = {"output": {0: "batch"}} | {n.replace("past", "present"): present for n in cache}
+        arguments = [arguments[0][:, 11:], arguments[1], [*map(torch.tensor, cache.values())]]
+        shapes = [leading, inputs["attention_mask"], [past] * len(cache)]
     if exporter == "torchscript":
-        dynamic_axes = dict.fromkeys((*feeds, "output"), axes)
-        options = {"dynamo": False, "opset_version": 17, "dynamic_axes": dynamic_axes}
+        options = {"dynamo": False, "opset_version": 17, "dynamic_axes": inputs | outputs}
     else:
-        options = {"dynamo": True, "optimize": False, "dynamic_shapes": (axes,) * len(feeds)}
+        options = {"dynamo": True, "optimize": False, "dynamic_shapes": tuple(shapes)}
     torch.onnx.export(
         module,
-        tuple(map(torch.from_numpy, feeds.values())),
+        tuple(arguments),
         path,
-        input_names=list(feeds),
-        output_names=["output"],
+        input_names=list(inputs),
+        output_names=list(outputs),
         external_data=False,
         verbose=False,
         **options,
@@ -99,7 +131,7 @@ def write_onnx(module: torch.nn.Module, model: Model, exporter: str, path: Path)
 def main(name: str, *exporters: str) -> None:
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    model = MODELS[name]
+    model = (MODELS | {CACHING_GPT2.name: CACHING_GPT2})[name]
     module, published = LOADERS[model.family](model.source)
     for exporter in exporters:
         export = Export(model, exporter)

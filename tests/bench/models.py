@@ -57,6 +57,23 @@ MODELS = {
 
 
 @dataclass(frozen=True)
+class CachingModel(Model):
+    """A decoder that takes and returns its keys and values, and gives the last token's logits."""
+
+    layers: int = 12
+    heads: int = 12
+    head_size: int = 64
+
+    def cache(self, batch: int, tokens: int) -> Feeds:
+        empty = np.zeros((batch, self.heads, tokens, self.head_size), np.float32)
+        layers = range(self.layers)
+        return {f"past_{kind}_{layer}": empty for layer in layers for kind in ("key", "value")}
+
+
+CACHING_GPT2 = CachingModel("gpt2-cache", "caching decoder", MODELS["gpt2"].source)
+
+
+@dataclass(frozen=True)
 class Export:
     """One model as one exporter writes it."""
 

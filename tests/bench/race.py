@@ -3,10 +3,13 @@
 import statistics
 import time
 
+import numpy as np
+
 from tests.bench.engines import ENGINES
 from tests.isolation import Isolated, peak_bytes
 
 ROUNDS = 9
+GENERATED_TOKENS = 32
 
 
 class Runner:
@@ -14,14 +17,14 @@ class Runner:
 
     def __init__(self, engine, path, threads):
         load = ENGINES[engine]()
-        self.load = lambda: load(str(path), threads)
+        self.load = lambda lasting=False: load(str(path), threads, lasting)
         self.run = None
 
     def feed(self, feeds):
         """Returns the output for `feeds`, which later turns use too."""
         self.feeds = feeds
         self.run = self.run or self.load()
-        return self.run(feeds)
+        return self.run(feeds)[0]
 
     def turn(self, seconds):
         """The median of as many runs as fit, after one that refills the caches."""
@@ -45,8 +48,29 @@ class Runner:
         return loaded - start, first - start, peak_bytes()
 
 
-def runner(engine, path, threads):
-    return Isolated(Runner, engine, path, threads)
+class Generator(Runner):
+    """A run is a whole greedy generation, from a prompt and an empty key-value cache."""
+
+    def feed(self, feeds):
+        step = self.load(lasting=True)
+        self.run = lambda feeds: [generate(step, feeds)]
+        return super().feed(feeds)
+
+
+def generate(step, feeds):
+    cache_names = [name for name in feeds if name.startswith("past")]
+    tokens = []
+    for _ in range(GENERATED_TOKENS):
+        logits, *cache = step(feeds)
+        tokens.append(int(logits[0].argmax()))
+        mask = np.ones((1, feeds["attention_mask"].shape[1] + 1), np.int64)
+        feeds = {"input_ids": np.array([tokens[-1:]]), "attention_mask": mask}
+        feeds |= zip(cache_names, cache, strict=True)
+    return tokens
+
+
+def runner(engine, path, threads, kind=Runner):
+    return Isolated(kind, engine, path, threads)
 
 
 def race(runners, seconds):

@@ -7,10 +7,12 @@ import statistics
 import sys
 import tempfile
 
+import numpy as np
 import onnx
 
+from tests.bench.models import CACHING_GPT2, Export
 from tests.bench.optimizers import Optimizer
-from tests.bench.race import paired_ratio, race, runner
+from tests.bench.race import GENERATED_TOKENS, Generator, Runner, paired_ratio, race, runner
 from tests.bench.table import Table
 from tests.bench.workbench import RESULTS, checked_error
 from tests.isolation import Failed, Isolated
@@ -62,9 +64,22 @@ class Section:
         self.options = bench.options
         self.table = Table(" ".join(self.__doc__.split()), *self.columns())
 
+    @staticmethod
+    def subjects(exports):
+        """What it measures when these exports are asked for."""
+        return exports
+
     def engines(self, export):
         bundle = self.bench.result("compile", export)
         return {"smelt": bundle} | dict.fromkeys(self.options.peers, export.path)
+
+    @contextlib.contextmanager
+    def runners(self, export, threads, kind=Runner):
+        with contextlib.ExitStack() as stack:
+            yield {
+                name: stack.enter_context(runner(name, path, threads, kind))
+                for name, path in self.engines(export).items()
+            }
 
     def first_feeds(self, export):
         return export.model.feeds(self.options.batch[0], self.options.tokens[0])
@@ -118,11 +133,7 @@ class Speed(Section):
 
     def measure(self, export):
         for threads in self.options.threads:
-            with contextlib.ExitStack() as stack:
-                runners = {
-                    name: stack.enter_context(runner(name, path, threads))
-                    for name, path in self.engines(export).items()
-                }
+            with self.runners(export, threads) as runners:
                 for size in sizes(export, self.options.batch, self.options.tokens):
                     self.measure_size(export, runners, threads, size)
 
@@ -141,6 +152,34 @@ class Speed(Section):
             *(f"{statistics.median(rounds) * 1e3:.2f}" for rounds in times.values()),
             *(self.table.ratio(f"{threads} thread(s), vs {p}", r) for p, r in ratios.items()),
         )
+
+
+class Generation(Section):
+    """GPT-2 with a key-value cache that starts empty: tokens a second over 32 greedy tokens, which
+    must be the peers' too, and how many times faster Smelt is."""
+
+    # "The quick brown fox jumps over the lazy dog. Then"
+    PROMPT = (464, 2068, 7586, 21831, 18045, 625, 262, 16931, 3290, 13, 3244)
+
+    @staticmethod
+    def subjects(exports):
+        return [Export(CACHING_GPT2, e.exporter) for e in exports if e.model.name == "gpt2"]
+
+    def columns(self):
+        return ["threads", "smelt", *self.options.peers, "vs best"]
+
+    def measure(self, export):
+        ids = np.array([self.PROMPT])
+        feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), **export.model.cache(1, 0)}
+        for threads in self.options.threads:
+            with self.runners(export, threads, Generator) as runners:
+                tokens = {name: engine.call("feed", feeds) for name, engine in runners.items()}
+                if any(theirs != tokens["smelt"] for theirs in tokens.values()):
+                    raise Failed(f"the tokens differ: {tokens}")
+                times = race(runners, self.options.seconds)
+            ratio = min(paired_ratio(times[peer], times["smelt"]) for peer in self.options.peers)
+            rates = (f"{GENERATED_TOKENS / statistics.median(t):.1f}" for t in times.values())
+            self.table.row(export, threads, *rates, self.table.ratio(f"{threads} thread(s)", ratio))
 
 
 class Costs(Section):
@@ -232,5 +271,5 @@ class Slowdown(Section):
 
 SECTIONS = {
     section.__name__.lower(): section
-    for section in (Optimize, Compile, Speed, Costs, Optimizers, Slowdown)
+    for section in (Optimize, Compile, Speed, Generation, Costs, Optimizers, Slowdown)
 }

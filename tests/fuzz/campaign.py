@@ -49,7 +49,8 @@ class Campaign:
         if fault is None:
             return None
         self.failed_seeds.append(seed)
-        if fault.kind != "mismatch" and fault.signature in self.signatures:
+        # Only a message tells two faults apart without shrinking them.
+        if fault.kind in ("job", "run") and fault.signature in self.signatures:
             return None
         self.signatures.add(fault.signature)
         case, fault = shrink(case, fault, lambda candidate: self.judge.fault(candidate, job))

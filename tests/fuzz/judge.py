@@ -112,7 +112,7 @@ class Judge:
         try:
             actual = self.executor.call(command, result, case.feeds, timeout=SECONDS)
         except Failed as failure:
-            return Fault("run", str(failure))
+            return Fault("run" if self.executor.process.is_alive() else "crash", str(failure))
         return self.compare(case, actual, expected)
 
     def compare(self, case, all_actual, all_expected):
