@@ -39,9 +39,10 @@ void BundleFolder::Append(const std::string& name, std::span<const std::byte> by
 void BundleFolder::AddStep(std::string_view name, std::string_view kind,
                            std::span<const Node* const> sources) {
   CompiledBundle::Step step{std::string(name), std::string(kind)};
-  std::set<std::string_view> seen = {""};
+  std::set<std::string_view> seen;
   const auto add = [&](const Node* node) {
-    if (seen.insert(node->name).second) step.nodes.push_back(node->name);
+    const std::string_view label = node->name.empty() ? node->op_type() : node->name;
+    if (seen.insert(label).second) step.nodes.emplace_back(label);
   };
   for (const Node* source : sources) {
     if (source->Is("Region", kSmeltDomain)) {
