@@ -35,7 +35,13 @@ def runner(tmp_path_factory):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_source, sources))
     (libraries,) = (TOOLS / "lib" / "gcc" / TRIPLE).iterdir()
-    link = ["-pthread", "-ldl", f"-Wl,--disable-new-dtags,-rpath,{libraries}", "-o", folder / "run_raw"]
+    link = [
+        "-pthread",
+        "-ldl",
+        f"-Wl,--disable-new-dtags,-rpath,{libraries}",
+        "-o",
+        folder / "run_raw",
+    ]
     subprocess.run([compiler, *objects, *link], check=True)
     return [
         TOOLS / "bin" / "qemu-execve-aarch64",

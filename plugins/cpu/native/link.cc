@@ -57,10 +57,13 @@ class Workspace {
 
 }  // namespace
 
-std::string Link(std::string_view object, bool calls_libraries,
+std::string Link(const std::vector<std::string>& objects, bool calls_libraries,
                  const std::function<std::string()>& empty_object) {
   const Workspace workspace;
-  std::vector<std::string> inputs = {workspace.Write("module.o", object)};
+  std::vector<std::string> inputs;
+  inputs.reserve(objects.size());
+  for (const std::string& object : objects)
+    inputs.push_back(workspace.Write(std::to_string(inputs.size()) + ".o", object));
   if (calls_libraries) {
     // The target's libraries need not be on this machine. Empty ones of the same names are enough
     // to make the module ask for the real ones when it loads.

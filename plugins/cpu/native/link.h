@@ -3,13 +3,13 @@
 
 #include <functional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 namespace smelt::cpu {
 
 // The library loads the system's math library and compiler runtime if it calls them.
 // `empty_object` makes an object of the same target that defines nothing.
-std::string Link(std::string_view object, bool calls_libraries,
+std::string Link(const std::vector<std::string>& objects, bool calls_libraries,
                  const std::function<std::string()>& empty_object);
 
 }  // namespace smelt::cpu

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <stdexcept>
+#include <vector>
 
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Config/llvm-config.h"
@@ -25,7 +26,7 @@
 namespace smelt::cpu {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> MachineFor(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> MachineFor(const Target& target, llvm::CodeGenOptLevel level) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     llvm::InitializeAllTargetInfos();
@@ -40,8 +41,9 @@ std::unique_ptr<llvm::TargetMachine> MachineFor(const Target& target) {
   std::string features;
   for (std::string_view feature : target.features)
     features.append(features.empty() ? "+" : ",+").append(feature);
-  return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
-      triple, target.is_x86() ? target.name : "generic", features, {}, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(
+      family->createTargetMachine(triple, target.is_x86() ? target.name : "generic", features, {},
+                                  llvm::Reloc::PIC_, std::nullopt, level));
 }
 
 void ExportTable(llvm::Module& module, int64_t plan_words) {
@@ -83,10 +85,12 @@ std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) 
   Passes passes;
   // Without it LLVM takes the target to have no masked loads, and loads lane by lane.
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes.add(llvm::createSROAPass());
-  passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createInstructionCombiningPass());
-  passes.add(llvm::createCFGSimplificationPass());
+  if (machine.getOptLevel() != llvm::CodeGenOptLevel::None) {
+    passes.add(llvm::createSROAPass());
+    passes.add(llvm::createEarlyCSEPass());
+    passes.add(llvm::createInstructionCombiningPass());
+    passes.add(llvm::createCFGSimplificationPass());
+  }
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream out(object);
   if (machine.addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::ObjectFile)) {
@@ -97,32 +101,41 @@ std::string CompileToObject(llvm::Module& module, llvm::TargetMachine& machine) 
 }
 
 // Asked of the object, because instruction selection adds calls of its own.
-bool HasUndefinedSymbols(std::string_view object) {
+bool CallsLibraries(std::string_view object) {
   const auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, ""}));
   return std::any_of(file->symbol_begin(), file->symbol_end(), [](llvm::object::SymbolRef symbol) {
-    return (llvm::cantFail(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined) != 0;
+    const uint32_t flags = llvm::cantFail(symbol.getFlags());
+    return (flags & llvm::object::SymbolRef::SF_Undefined) != 0 &&
+           (flags & llvm::object::SymbolRef::SF_Hidden) == 0;
   });
 }
 
 }  // namespace
 
 std::string BuildLibrary(const ir::Module& module, int64_t plan_words, const Target& target) {
-  const std::unique_ptr<llvm::TargetMachine> machine = MachineFor(target);
   llvm::LLVMContext context;
-  llvm::Module code("module", context);
-  Translate(module, target.vector_bytes, code);
+  llvm::Module kernels("kernels", context);
+  Translate(module, false, target.vector_bytes, kernels);
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
-  for (llvm::Function& function : code) {
+  for (llvm::Function& function : kernels) {
     if (function.isDeclaration()) continue;
     // Without these, LLVM splits 512-bit vectors in two.
     function.addFnAttr("min-legal-vector-width", vector_bits);
     function.addFnAttr("prefer-vector-width", vector_bits);
   }
-  ExportTable(code, plan_words);
-  const std::string object = CompileToObject(code, *machine);
-  return Link(object, HasUndefinedSymbols(object), [&] {
+
+  // The host program is as long as the model, and optimizing it would take quadratic time.
+  llvm::Module host("host", context);
+  Translate(module, true, target.vector_bytes, host);
+  ExportTable(host, plan_words);
+
+  const auto quickly = MachineFor(target, llvm::CodeGenOptLevel::None);
+  const std::vector<std::string> objects = {
+      CompileToObject(kernels, *MachineFor(target, llvm::CodeGenOptLevel::Default)),
+      CompileToObject(host, *quickly)};
+  return Link(objects, std::any_of(objects.begin(), objects.end(), CallsLibraries), [&] {
     llvm::Module empty("empty", context);
-    return CompileToObject(empty, *machine);
+    return CompileToObject(empty, *quickly);
   });
 }
 

@@ -353,17 +353,17 @@ void Declare(const ir::Function& source, llvm::Module& out) {
   for (ir::Type type : source.parameters) parameters.push_back(TypeOf(type, out.getContext()));
   llvm::Function* function = llvm::Function::Create(
       llvm::FunctionType::get(TypeOf(source.result, out.getContext()), parameters, false),
-      llvm::Function::InternalLinkage, source.name, out);
+      llvm::Function::ExternalLinkage, source.name, out);
+  function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   function->addFnAttr(llvm::Attribute::NoUnwind);
-  function->addFnAttr(llvm::Attribute::NoInline);
-  if (source.runs_once) function->addFnAttr(llvm::Attribute::OptimizeNone);
 }
 
 }  // namespace
 
-void Translate(const ir::Module& module, int vector_bytes, llvm::Module& out) {
+void Translate(const ir::Module& module, bool runs_once, int vector_bytes, llvm::Module& out) {
   for (const auto& function : module) Declare(*function, out);
   for (const auto& function : module) {
+    if (function->runs_once != runs_once) continue;
     const FunctionTranslator translator(*function, out.getFunction(function->name), vector_bytes);
   }
 }

@@ -9,7 +9,8 @@ class Module;
 
 namespace smelt::cpu {
 
-// Adds each function to `out`, under its name and with internal linkage.
-void Translate(const ir::Module& module, int vector_bytes, llvm::Module& out);
+// Declares each function in `out`, under its name and hidden, and defines those whose `runs_once`
+// is as given.
+void Translate(const ir::Module& module, bool runs_once, int vector_bytes, llvm::Module& out);
 
 }  // namespace smelt::cpu
