@@ -26,7 +26,5 @@ foreach(folder IN ITEMS
     server/graph server/ops server/onnx server/host server/pipeline server/store
     server/worker server/service
     plugins/simplify plugins/fusion plugins/codegen plugins/cpu tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
