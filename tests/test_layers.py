@@ -16,7 +16,8 @@ def can_include(folder, header):
     paths = [flag for flag in flags if flag.startswith("-I")]
     probe = f'#if !__has_include("{header}")\n#error\n#endif\n'
     command = [compiler, *paths, "-E", "-xc++", "-"]
-    return subprocess.run(command, input=probe, text=True, capture_output=True).returncode == 0
+    done = subprocess.run(command, input=probe, text=True, capture_output=True, cwd=ROOT / folder)
+    return done.returncode == 0
 
 
 @pytest.mark.parametrize(
