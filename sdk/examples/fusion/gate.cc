@@ -36,7 +36,6 @@ const smelt::Registered kPass(smelt::Pass{
     .kind = smelt::PassKind::kBackend,
     .targets = {"cpu"},
     .stages = {"fuse"},
-    .order = -1,  // before the bundled passes
     .rules = {{"MatMul", Apply}},
 });
 

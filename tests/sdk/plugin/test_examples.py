@@ -34,7 +34,8 @@ def run_job(extended, tmp_path):
 
 def test_a_pass_in_plain_c(run_job):
     model = TextModel("""
-        g (float[N] x, double[N] z) => (float[N] y, double[N] w) <float one = {1}, double uno = {1}> {
+        g (float[N] x, double[N] z) => (float[N] y, double[N] w)
+        <float one = {1}, double uno = {1}> {
           y = Div(one, x)
           w = Div(uno, z)
         }""")
