@@ -24,6 +24,7 @@ bool HasConstantOperands(const Node& node) {
 
 std::vector<Value*> AsConstants(const Node& node, std::vector<Tensor> tensors) {
   std::vector<Value*> constants;
+  constants.reserve(tensors.size());
   for (Tensor& tensor : tensors) {
     constants.push_back(tensor.type() == kUndefined
                             ? nullptr

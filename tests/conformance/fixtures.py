@@ -24,7 +24,7 @@ def executors():
 
 @pytest.fixture
 def compiled(smelt, executors, tmp_path):
-    """Compiles a model's file to a function from feeds to outputs, which runs between guard pages."""
+    """Compiles a model's file to a function from feeds to outputs, with guard pages."""
 
     from tests.fuzz.judge import Executor  # needs the runtime, which most tests do not
 

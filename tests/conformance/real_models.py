@@ -17,13 +17,18 @@ from tests.programs import run_smelt
 from tests.text_models import reference_runner
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+TOLERANCE = 1e-4  # of the relative L2 error
+# In a dynamically quantized model, one activation that rounds the other way changes hundreds in the
+# next layer, and ONNX Runtime differs from itself by 3e-2. So such a model must be about as close to
+# its unquantized form as it is in ONNX Runtime.
+QUANTIZED_MARGIN = 1.2
 
 
 @dataclass
 class RealModel:
     fetch: Callable  # from a scratch folder to the model's path
     sizes: tuple = ({},)  # for the symbolic axes, by position
-    tolerance: float = 1e-4  # of the relative L2 error
+    unquantized: Callable | None = None
 
 
 def from_hub(repository, name, _folder):
@@ -90,8 +95,9 @@ TEXT_SIZES = ({0: 1, 1: 1}, {0: 3, 1: 37})
 XENOVA = functools.partial(functools.partial, from_hub, "Xenova/all-MiniLM-L6-v2")
 REAL_MODELS = {
     "xenova": RealModel(XENOVA("onnx/model.onnx"), TEXT_SIZES),
-    # A rounding difference that crosses a quantization step grows from layer to layer.
-    "xenova-quantized": RealModel(XENOVA("onnx/model_quantized.onnx"), TEXT_SIZES, 5e-3),
+    "xenova-quantized": RealModel(
+        XENOVA("onnx/model_quantized.onnx"), TEXT_SIZES, XENOVA("onnx/model.onnx")
+    ),
     "fused-bert": RealModel(fused_by_onnx_runtime, TEXT_SIZES),
     "detr": RealModel(detr, ({0: 1, 2: 160, 3: 224}, {0: 2, 2: 97, 3: 75})),
     **{
@@ -131,6 +137,11 @@ def check(name, folder):
     model = onnx.load(path)
     all_feeds = [feeds_for(model.graph, sizes) for sizes in real.sizes]
     expected = list(map(reference_runner(model), all_feeds))
+    limit = TOLERANCE
+    if real.unquantized:
+        exact = list(map(reference_runner(onnx.load(real.unquantized(folder))), all_feeds))
+        limit = QUANTIZED_MARGIN * max(map(largest_error, expected, exact))
+        expected = exact
     run_smelt("optimize", path, "-o", folder / "out.onnx")
     run_smelt("compile", path, "-o", folder / "bundle")
     optimized = onnx.load(folder / "out.onnx")
@@ -138,10 +149,11 @@ def check(name, folder):
         np.max(list(map(largest_error, map(run, all_feeds), expected)))
         for run in (reference_runner(optimized), smelt.load(folder / "bundle").run)
     ]
-    passed = np.max(errors) <= real.tolerance
+    passed = np.max(errors) <= limit
     print(
         f"{name:18} {len(model.graph.node):5} -> {len(optimized.graph.node):4} nodes   "
-        f"error: optimize {errors[0]:.1e}, compile {errors[1]:.1e}   {'ok' if passed else 'FAILED'}",
+        f"error: optimize {errors[0]:.1e}, compile {errors[1]:.1e}, limit {limit:.1e}",
+        "ok" if passed else "FAILED",
         flush=True,
     )
     return passed

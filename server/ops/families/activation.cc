@@ -34,8 +34,7 @@ Exprs ExpandShrink(Call& c) {
 }
 
 Operator Activation(std::string_view name, Exprs (*expand)(Call&)) {
-  return {
-      .name = name, .op_class = kElementwise, .expand = expand, .infer = LikeInput, .widen = true};
+  return Widened(name, kElementwise, expand, LikeInput);
 }
 
 struct NamedActivation {

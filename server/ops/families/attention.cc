@@ -217,18 +217,12 @@ Family AttentionFamily() {
   return {
       {"Attention", kContraction, ExpandAttention},
       {"LinearAttention", kOpaque},
-      {.name = "RotaryEmbedding",
-       .op_class = kOpaque,
-       .expand = ExpandRotaryEmbedding,
-       .widen = true},
+      Widened("RotaryEmbedding", kOpaque, ExpandRotaryEmbedding),
       {"com.microsoft.Attention", kContraction, ExpandOrtAttention},
       {"com.microsoft.GroupQueryAttention", kContraction, ExpandGroupQueryAttention},
       {"com.microsoft.MultiHeadAttention", kContraction, ExpandMultiHeadAttention},
       {"com.microsoft.QAttention", kContraction, ExpandQAttention},
-      {.name = "com.microsoft.RotaryEmbedding",
-       .op_class = kOpaque,
-       .expand = ExpandOrtRotaryEmbedding,
-       .widen = true},
+      Widened("com.microsoft.RotaryEmbedding", kOpaque, ExpandOrtRotaryEmbedding),
   };
 }
 

@@ -37,6 +37,7 @@ void ArithmeticRule(Call& c) {
 void ForEachBroadcastRun(const std::vector<Ints>& operands, const Ints& shape,
                          const std::function<void(const Run&)>& visit) {
   std::vector<Ints> strides;
+  strides.reserve(operands.size() + 1);
   for (const Ints& operand : operands)
     strides.push_back(BroadcastStrides(operand, std::ssize(shape)));
   strides.push_back(Strides(shape));

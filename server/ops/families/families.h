@@ -6,6 +6,12 @@
 
 namespace smelt::server::ops {
 
+// The row of an operator that computes 16-bit floats in float32.
+inline Operator Widened(std::string_view name, OpClass op_class, Exprs (*expand)(Call&),
+                        void (*infer)(Call&) = nullptr) {
+  return {.name = name, .op_class = op_class, .expand = expand, .infer = infer, .widen = true};
+}
+
 Family ActivationFamily();
 Family AttentionFamily();
 Family ControlFlowFamily();

@@ -177,7 +177,7 @@ Family MatMulFamily() {
              return std::vector{MatrixProduct(k.inputs[0], k.inputs[1], k.shape)};
            },
        .in_form = [](Call& c) { return c[0].rank() >= 2 && c[1].rank() >= 2; }},
-      {.name = "Det", .op_class = kOpaque, .expand = ExpandDet, .widen = true},
+      Widened("Det", kOpaque, ExpandDet),
       {"Einsum", kContraction, ExpandEinsum},
       {"Gemm", kContraction, ExpandGemm},
   };

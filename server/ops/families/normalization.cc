@@ -113,30 +113,23 @@ Exprs ExpandLrn(Call& c) {
                  -c.Float("beta", 0.75F));
 }
 
-Operator Norm(std::string_view name, Exprs (*expand)(Call&), void (*infer)(Call&) = nullptr) {
-  return {.name = name, .op_class = kReduction, .expand = expand, .infer = infer, .widen = true};
-}
-
 }  // namespace
 
 Family NormalizationFamily() {
   return {
-      {.name = "BatchNormalization",
-       .op_class = kElementwise,
-       .expand = ExpandBatchNormalization,
-       .widen = true},
-      Norm("GroupNormalization", ExpandGroupNormalization),
-      Norm("ai.onnx.legacy.GroupNormalization", ExpandGroupNormalization),
-      Norm("InstanceNormalization", ExpandInstanceNormalization),
-      Norm("LRN", ExpandLrn, LikeInput),
-      Norm("LayerNormalization", ExpandLayerNormalization),
-      Norm("LogSoftmax", ExpandSoftmax, LikeInput),
-      Norm("LpNormalization", ExpandLpNormalization, LikeInput),
-      Norm("MeanVarianceNormalization", ExpandMeanVarianceNormalization, LikeInput),
+      Widened("BatchNormalization", kElementwise, ExpandBatchNormalization),
+      Widened("GroupNormalization", kReduction, ExpandGroupNormalization),
+      Widened("ai.onnx.legacy.GroupNormalization", kReduction, ExpandGroupNormalization),
+      Widened("InstanceNormalization", kReduction, ExpandInstanceNormalization),
+      Widened("LRN", kReduction, ExpandLrn, LikeInput),
+      Widened("LayerNormalization", kReduction, ExpandLayerNormalization),
+      Widened("LogSoftmax", kReduction, ExpandSoftmax, LikeInput),
+      Widened("LpNormalization", kReduction, ExpandLpNormalization, LikeInput),
+      Widened("MeanVarianceNormalization", kReduction, ExpandMeanVarianceNormalization, LikeInput),
       {"RMSNormalization", kReduction, ExpandRmsNormalization},
       // ONNX Runtime's name for it, in ONNX's domain.
       {"SimplifiedLayerNormalization", kReduction, ExpandRmsNormalization},
-      Norm("Softmax", ExpandSoftmax, LikeInput),
+      Widened("Softmax", kReduction, ExpandSoftmax, LikeInput),
   };
 }
 

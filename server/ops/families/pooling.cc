@@ -134,10 +134,6 @@ Exprs ExpandMaxUnpool(Call& c) {
 
 Ints SpatialAxes(Call& c) { return Sequence(2, c[0].rank()); }
 
-Operator Averaging(std::string_view name, Exprs (*expand)(Call&)) {
-  return {.name = name, .op_class = kReduction, .expand = expand, .widen = true};
-}
-
 }  // namespace
 
 Family PoolingFamily() {
@@ -146,12 +142,14 @@ Family PoolingFamily() {
        .op_class = kMovement,
        .infer = WindowsRule,
        .kernel = WindowsKernel},
-      Averaging("AveragePool", ExpandAveragePool),
-      Averaging("GlobalAveragePool", [](Call& c) -> Exprs { return Mean(c[0], SpatialAxes(c)); }),
-      Averaging("GlobalLpPool", [](Call& c) -> Exprs { return LpNorm(c, c[0], SpatialAxes(c)); }),
+      Widened("AveragePool", kReduction, ExpandAveragePool),
+      Widened("GlobalAveragePool", kReduction,
+              [](Call& c) -> Exprs { return Mean(c[0], SpatialAxes(c)); }),
+      Widened("GlobalLpPool", kReduction,
+              [](Call& c) -> Exprs { return LpNorm(c, c[0], SpatialAxes(c)); }),
       {"GlobalMaxPool", kReduction,
        [](Call& c) -> Exprs { return Reduce("ReduceMax", c[0], SpatialAxes(c)); }},
-      Averaging("LpPool", ExpandLpPool),
+      Widened("LpPool", kReduction, ExpandLpPool),
       {"MaxPool", kReduction, ExpandMaxPool},
       {"MaxUnpool", kOpaque, ExpandMaxUnpool},
   };

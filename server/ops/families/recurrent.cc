@@ -130,18 +130,15 @@ Exprs ExpandLayer(Call& c, int64_t gates, size_t states,
   return outputs;
 }
 
-Operator Layer(std::string_view name, Exprs (*expand)(Call&)) {
-  return {.name = name, .op_class = kOpaque, .expand = expand, .widen = true};
-}
-
 }  // namespace
 
 Family RecurrentFamily() {
   return {
-      Layer("GRU", [](Call& c) { return ExpandLayer(c, 3, 1, {"Sigmoid", "Tanh"}, GruStep); }),
-      Layer("LSTM",
-            [](Call& c) { return ExpandLayer(c, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep); }),
-      Layer("RNN", [](Call& c) { return ExpandLayer(c, 1, 1, {"Tanh"}, RnnStep); }),
+      Widened("GRU", kOpaque,
+              [](Call& c) { return ExpandLayer(c, 3, 1, {"Sigmoid", "Tanh"}, GruStep); }),
+      Widened("LSTM", kOpaque,
+              [](Call& c) { return ExpandLayer(c, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep); }),
+      Widened("RNN", kOpaque, [](Call& c) { return ExpandLayer(c, 1, 1, {"Tanh"}, RnnStep); }),
   };
 }
 

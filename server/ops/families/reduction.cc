@@ -189,10 +189,7 @@ Operator Primitive(std::string_view name) {
 
 template <Expr (*kReduce)(Expr, const Ints&)>
 Operator Composite(std::string_view name) {
-  return {.name = name,
-          .op_class = kReduction,
-          .expand = [](Call& c) { return OverAxes(c, c[0], kReduce); },
-          .widen = true};
+  return Widened(name, kReduction, [](Call& c) { return OverAxes(c, c[0], kReduce); });
 }
 
 Expr L1(Expr x, const Ints& axes) { return Sum(Abs(x), axes); }

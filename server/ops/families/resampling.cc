@@ -356,20 +356,16 @@ Exprs ExpandRoiAlign(Call& c) {
   return MoveAxis(Reshape(pooled, {boxes.dim(0), bins[0], bins[1], x.dim(1)}), 3, 1);
 }
 
-Operator Resampling(std::string_view name, Exprs (*expand)(Call&)) {
-  return {.name = name, .op_class = kOpaque, .expand = expand, .widen = true};
-}
-
 }  // namespace
 
 Family ResamplingFamily() {
   return {
-      Resampling("AffineGrid", ExpandAffineGrid),
-      Resampling("DeformConv", ExpandDeformConv),
-      Resampling("GridSample", ExpandGridSample),
-      Resampling("Resize", ExpandResize),
-      Resampling("ai.onnx.legacy.Resize", ExpandOldNearestResize),
-      Resampling("RoiAlign", ExpandRoiAlign),
+      Widened("AffineGrid", kOpaque, ExpandAffineGrid),
+      Widened("DeformConv", kOpaque, ExpandDeformConv),
+      Widened("GridSample", kOpaque, ExpandGridSample),
+      Widened("Resize", kOpaque, ExpandResize),
+      Widened("ai.onnx.legacy.Resize", kOpaque, ExpandOldNearestResize),
+      Widened("RoiAlign", kOpaque, ExpandRoiAlign),
   };
 }
 

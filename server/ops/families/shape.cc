@@ -227,7 +227,7 @@ Family ShapeFamily() {
       {"ConstantOfShape", kBroadcast, ExpandConstantOfShape},
       {"EyeLike", kBroadcast, ExpandEyeLike},
       {"Flatten", kMovement, ExpandFlatten},
-      {.name = "Range", .op_class = kBroadcast, .expand = ExpandRange, .widen = true},
+      Widened("Range", kBroadcast, ExpandRange),
       {"Shape", kOpaque, ExpandShape},
       {"Size", kOpaque, [](Call& c) -> Exprs { return c.Scalar(kInt64, c[0].size()); }},
       {"Squeeze", kMovement, ExpandSqueeze},

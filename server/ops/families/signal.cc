@@ -78,11 +78,11 @@ Exprs ExpandMelWeightMatrix(Call& c) {
 Family SignalFamily() {
   return {
       {"BlackmanWindow", kBroadcast},
-      {.name = "DFT", .op_class = kContraction, .expand = ExpandDft, .widen = true},
+      Widened("DFT", kContraction, ExpandDft),
       {"HammingWindow", kBroadcast},
       {"HannWindow", kBroadcast},
       {"MelWeightMatrix", kBroadcast, ExpandMelWeightMatrix},
-      {.name = "STFT", .op_class = kContraction, .expand = ExpandStft, .widen = true},
+      Widened("STFT", kContraction, ExpandStft),
   };
 }
 

@@ -1,7 +1,7 @@
 """What ONNX's node tests leave out: symbolic sizes, constant operands, ONNX Runtime's operators.
 
-The files in cases/ hold models, apart by blank lines. Each must match ONNX Runtime in the evaluator,
-before and after lowering, and compiled. Beside the directives of tests/text_models.py there are:
+The files in cases/ hold models, apart by blank lines. Each must match ONNX Runtime when
+evaluated, before and after lowering, and compiled. These directives add to tests/text_models.py's:
 
     # primitives: Add Mul    lowering gives these operators, that many times each
     # lowered: TEXT          the lowered graph has this text
