@@ -44,8 +44,8 @@ class ThreadPool {
 
   // In grains of the current loop.
   struct alignas(uint64_t) Range {
-    uint32_t begin = 0;
-    uint32_t end = 0;
+    uint32_t begin;
+    uint32_t end;
 
     uint32_t size() const { return end - begin; }
   };
