@@ -104,9 +104,9 @@ class Driver {
   }
 
   void ApplyRules() {
-    const std::vector<Node*> nodes = AllNodes(session_.model.graph());
-    const int64_t cap = RewriteCap(std::ssize(nodes));
-    worklist_.Add(nodes);
+    worklist_.Add(session_.index.Select(
+        session_.model, [this](const Node& node) { return !RulesFor(node).empty(); }));
+    const int64_t cap = RewriteCap(session_.index.size());
     while (Node* node = worklist_.Next()) {
       Offer(*node);
       if (!result_.status.ok()) return;

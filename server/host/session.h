@@ -3,6 +3,7 @@
 
 #include "server/graph/model.h"
 #include "server/host/host.h"
+#include "server/host/node_index.h"
 #include "server/ops/registry.h"
 
 namespace smelt::server {
@@ -12,6 +13,7 @@ struct Session {
   const OpRegistry& ops;
   Model& model;
   HostSettings settings;
+  mutable NodeIndex index = {};
 
   // Null unless plugins may treat the value as a constant.
   const Tensor* ConstantOf(const Value* value) const {
