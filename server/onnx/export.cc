@@ -32,6 +32,12 @@ onnx::ModelProto WriteEnvelope(const Model& model, bool canonical) {
     opsets.emplace(kSmeltDomain, 1);
     proto.set_ir_version(IrVersionFor(NewestOpset()));
   }
+  const std::vector<Node*> nodes = AllNodes(model.graph());
+  if (!canonical && std::ranges::any_of(
+                        nodes, [](const Node* node) { return node->Is("Region", kSmeltDomain); })) {
+    opsets.emplace(kFusedDomain, 1);
+    proto.set_ir_version(std::max(model.info.ir_version, kFirstIrVersionWithFunctions));
+  }
   std::set<std::string_view> listed;
   for (onnx::OperatorSetIdProto& import : *proto.mutable_opset_import()) {
     if (const auto it = opsets.find(Domain(import.domain())); it != opsets.end()) {
@@ -47,7 +53,7 @@ onnx::ModelProto WriteEnvelope(const Model& model, bool canonical) {
   }
   const Schemas* schemas = model.info.schemas.get();
   if (!proto.functions().empty() && schemas != nullptr &&
-      std::ranges::none_of(AllNodes(model.graph()),
+      std::ranges::none_of(nodes,
                            [&](const Node* node) { return schemas->IsLocalFunction(*node); })) {
     proto.clear_functions();
   }
@@ -94,10 +100,12 @@ absl::Status MoveWeightsOut(WrittenGraph& graph, std::string_view location, cons
 
 absl::StatusOr<ExportResult> ExportModel(const Model& model, const ExportOptions& options,
                                          const ByteSink& file, const ByteSink& data) {
-  const onnx::ModelProto proto = WriteEnvelope(model, options.canonical);
+  onnx::ModelProto proto = WriteEnvelope(model, options.canonical);
+  RegionFunctions functions(proto);
   ABSL_ASSIGN_OR_RETURN(
       WrittenGraph graph,
-      WriteMainGraph(model, options.canonical ? NewestOpset() : model.opset(), proto.ir_version()));
+      WriteMainGraph(model, options.canonical ? NewestOpset() : model.opset(), proto.ir_version(),
+                     options.canonical ? nullptr : &functions));
   const std::string envelope = proto.SerializeAsString();
   size_t graph_size = ByteSize(graph);
   auto graph_header = [&] { return FieldHeader(onnx::ModelProto::kGraphFieldNumber, graph_size); };

@@ -56,8 +56,8 @@ bool Agrees(const onnx::TypeProto& declared, const Type& inferred) {
 
 class GraphWriter {
  public:
-  GraphWriter(const Model& model, int64_t opset, int64_t ir_version)
-      : main_(model.graph()), opset_(opset), ir_version_(ir_version) {}
+  GraphWriter(const Model& model, int64_t opset, int64_t ir_version, RegionFunctions* functions)
+      : main_(model.graph()), opset_(opset), ir_version_(ir_version), functions_(functions) {}
 
   absl::StatusOr<WrittenGraph> Write() && {
     for (const Value* input : main_.inputs()) NameOf(input);
@@ -212,7 +212,9 @@ class GraphWriter {
   }
 
   absl::Status WriteNode(const Node& node, onnx::NodeProto& proto) {
-    const absl::StatusOr<NodeSpec> spec = ToWrittenForm(node, opset_);
+    const absl::StatusOr<NodeSpec> spec = functions_ != nullptr && node.Is("Region", kSmeltDomain)
+                                              ? functions_->CallFor(node, opset_)
+                                              : ToWrittenForm(node, opset_);
     if (!spec.ok()) {
       return Invalid("cannot write ", node.Describe(), " at opset ", opset_, ": ",
                      spec.status().message());
@@ -278,6 +280,7 @@ class GraphWriter {
   const Graph& main_;
   int64_t opset_;
   int64_t ir_version_;
+  RegionFunctions* functions_;
   WrittenGraph written_;
   std::vector<const Graph*> pending_;
   absl::flat_hash_map<const Graph*, onnx::GraphProto*> protos_;
@@ -290,8 +293,9 @@ class GraphWriter {
 
 }  // namespace
 
-absl::StatusOr<WrittenGraph> WriteMainGraph(const Model& model, int64_t opset, int64_t ir_version) {
-  return GraphWriter(model, opset, ir_version).Write();
+absl::StatusOr<WrittenGraph> WriteMainGraph(const Model& model, int64_t opset, int64_t ir_version,
+                                            RegionFunctions* functions) {
+  return GraphWriter(model, opset, ir_version, functions).Write();
 }
 
 }  // namespace smelt::server

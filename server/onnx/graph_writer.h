@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "onnx/onnx_pb.h"
 #include "server/graph/model.h"
+#include "server/onnx/region_functions.h"
 
 namespace smelt::server {
 
@@ -24,7 +25,9 @@ struct WrittenGraph {
   int64_t nodes = 0;
 };
 
-absl::StatusOr<WrittenGraph> WriteMainGraph(const Model& model, int64_t opset, int64_t ir_version);
+// Regions stay nodes of the domain "smelt" if `functions` is null.
+absl::StatusOr<WrittenGraph> WriteMainGraph(const Model& model, int64_t opset, int64_t ir_version,
+                                            RegionFunctions* functions);
 
 }  // namespace smelt::server
 

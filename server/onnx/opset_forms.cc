@@ -141,14 +141,19 @@ bool DropInputIfAll(Conversion& c, size_t index, int64_t value) {
   return tensor != nullptr && std::ranges::count(tensor->ToInts(), value) == tensor->size();
 }
 
-bool IsLastAxis(const Conversion& c, int64_t axis) {
-  return axis == -1 || (c.rank() && axis == *c.rank() - 1);
+// Whether only axes of size 1 follow `axis`, so that both forms of Softmax mean the same.
+bool IsInnermost(const Conversion& c, int64_t axis) {
+  const int64_t rank = c.rank().value_or(0);
+  if (axis < -rank || axis >= rank) return axis == -1;
+  const Shape& shape = *c.operand.shape;
+  return std::all_of(shape.begin() + (axis + rank) % rank + 1, shape.end(),
+                     [](Dim size) { return size == 1; });
 }
 
 bool SoftmaxDown(Conversion& c) {
-  if (!IsLastAxis(c, c.spec.attributes.Int("axis", -1))) return false;
-  c.spec.attributes.Set("axis", c.rank().value_or(0) - 1);
-  return true;
+  const int64_t axis = c.spec.attributes.Int("axis", -1);
+  c.spec.attributes.Set("axis", axis < 0 ? axis + c.rank().value_or(0) : axis);
+  return IsInnermost(c, axis);
 }
 
 // How nearest-neighbour resizing rounded before opset 11: up when shrinking, down when growing.
@@ -316,8 +321,9 @@ bool Applies(const MovedAttribute& moved, const Conversion& c) {
 // The old Softmax took its operand as a matrix, split at `axis`.
 Node* AddOldSoftmax(Graph& graph, Conversion& c) {
   const int64_t axis = c.spec.attributes.Int("axis", 1);
-  c.spec.attributes.Set("axis", int64_t{-1});
-  if (IsLastAxis(c, axis)) return graph.AddNode(std::move(c.spec));
+  const bool is_same = IsInnermost(c, axis);
+  c.spec.attributes.Set("axis", is_same && axis + 1 != c.rank() ? axis : -1);
+  if (is_same) return graph.AddNode(std::move(c.spec));
   Value* shape = graph.AddNode({"Shape", {c.input(0)}})->output();
   c.SetInput(0, graph.AddNode({"Flatten", {c.input(0)}, {{"axis", axis}}})->output());
   return graph.AddNode({"Reshape", {graph.AddNode(std::move(c.spec))->output(), shape}});

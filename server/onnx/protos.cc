@@ -58,7 +58,7 @@ absl::StatusOr<Tensor> ReadData(const onnx::TensorProto& proto, ExternalData& ex
   }
   if (const std::string_view raw = proto.raw_data(); !raw.empty()) {
     if (std::ssize(raw) != size) return WrongSize(std::ssize(raw), size, "bytes");
-    return Tensor::Copy(type, std::move(shape), raw.data());
+    return Tensor::Copy(type, std::move(shape), proto.raw_data().data());
   }
   switch (type) {
     case ElementType::kFloat32:

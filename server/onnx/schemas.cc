@@ -134,7 +134,7 @@ Type TypeFromOnnx(const onnx::TypeProto& type, DimContext& dims) {
 
 absl::StatusOr<onnx::FunctionProto> StandardFunction(const Node& node, onnx::NodeProto& call) {
   const OpSchema* schema = SchemaOf(node);
-  const absl::Status none =
+  absl::Status none =
       absl::NotFoundError(absl::StrCat(node.QualifiedType(), " has no function body"));
   if (schema == nullptr) return none;
   onnx::FunctionProto function;

@@ -67,3 +67,23 @@ g (float[N,8] x, float[8,8] w, float[8] b, float[8] g) => (float[N,8] y) {
         ["LayerNormalization", "Tanh"],
     ]
     model.assert_matched_by(reference_runner(result))
+
+
+def test_equal_regions_share_a_function_and_raise_an_old_ir_version(smelt, tmp_path):
+    model = TextModel("""
+# weights: v w
+<ir_version: 7, opset_import: ["" : 13]>
+g (float[N,8] x, float[8,8] v, float[8,8] w) => (float[N,8] y) <float half = {0.5}> {
+  p = MatMul(x, v)
+  q = Tanh(p)
+  r = Add(q, half)
+  s = MatMul(r, w)
+  t = Tanh(s)
+  y = Add(t, half)
+}""")
+    onnx.save(model.proto, tmp_path / "model.onnx")
+    smelt("optimize", tmp_path / "model.onnx", "-o", tmp_path / "out.onnx", "--pipeline", "fuse")
+    result = onnx.load(tmp_path / "out.onnx")
+    onnx.checker.check_model(result, full_check=True)
+    assert (len(result.graph.node), len(result.functions), result.ir_version) == (2, 1, 8)
+    model.assert_matched_by(reference_runner(result))

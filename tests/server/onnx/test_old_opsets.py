@@ -9,26 +9,50 @@ from tests.text_models import TextModel, count_operators, reference_runner
 # The opset, the operand's type, the result's rank, and nodes from x to y.
 FORMS = {
     "clip": (9, "float[2,3]", 2, "y = Clip<min = -0.5>(x)"),
-    "clip_half": (10, "float[2,3]", 2, "h = Cast<to = 10>(x) c = Clip<max = 0.5>(h) y = Cast<to = 1>(c)"),
+    "clip_half": (10, "float[2,3]", 2, """
+        h = Cast<to = 10>(x)
+        c = Clip<max = 0.5>(h)
+        y = Cast<to = 1>(c)"""),
     "dropout": (10, "float[2,3]", 2, "y, mask = Dropout<ratio = 0.25>(x)"),
     "pad": (10, "float[2,3]", 2, "y = Pad<pads = [0, 1, 2, 0], value = 1.5>(x)"),
-    "reduce": (12, "float[2,3,4]", 1, "s = ReduceSum<axes = [-1]>(x) y = ReduceMax<axes = [1, 2], keepdims = 0>(s)"),
+    "reduce": (12, "float[2,3,4]", 1, """
+        s = ReduceSum<axes = [-1]>(x)
+        y = ReduceMax<axes = [1, 2], keepdims = 0>(s)"""),
     "slice": (9, "float[4,5]", 2, "y = Slice<starts = [1], ends = [-1], axes = [1]>(x)"),
-    "split": (11, "float[2,6]", 2, "a, b = Split<axis = 1, split = [2, 4]>(x) c, y = Split<axis = 1>(b)"),
-    "squeeze": (11, "float[2,1,3]", 4, "s = Squeeze<axes = [1]>(x) y = Unsqueeze<axes = [0, -1]>(s)"),
+    "split": (11, "float[2,6]", 2, """
+        a, b = Split<axis = 1, split = [2, 4]>(x)
+        c, y = Split<axis = 1>(b)"""),
+    "squeeze": (11, "float[2,1,3]", 4, """
+        s = Squeeze<axes = [1]>(x)
+        y = Unsqueeze<axes = [0, -1]>(s)"""),
     "top_k": (9, "float[2,5]", 2, "y, places = TopK<k = 2>(x)"),
     "softmax_last": (11, "float[N,3,4]", 3, "r = Relu(x) y = Softmax<axis = 2>(r)"),
+    "softmax_pooled": (9, "float[N,5,1,1]", 4, "r = Relu(x) y = Softmax(r)"),
     "softmax_rows": (9, "float[N,3,4]", 3, "y = LogSoftmax(x)"),
     "hardmax_rows": (11, "float[2,3,4]", 3, "y = Hardmax<axis = 1>(x)"),
     "upsample_7": (7, "float[1,1,2,3]", 4, "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
-    "upsample_9": (9, "float[1,1,2,3]", 4, 's = Constant<value = float[4] {1, 1, 2, 2}>() y = Upsample<mode = "linear">(x, s)'),
-    "resize_10": (10, "float[1,1,5,7]", 4, "s = Constant<value = float[4] {1, 1, 0.6, 0.6}>() y = Resize(x, s)"),
-    "resize_11": (11, "float[1,1,2,3]", 4, "e = Constant<value = float[0] {}>() s = Constant<value = int64[4] {1, 1, 3, 5}>() y = Resize(x, e, e, s)"),
-    "scatter": (9, "float[3]", 1, "i = Constant<value = int64[3] {2, 0, 1}>() y = Scatter(x, i, x)"),
-    "batch_norm": (7, "float[2,1,3]", 3, "c = Constant<value = float[1] {2}>() y = BatchNormalization<spatial = 1>(x, c, c, c, c)"),
+    "upsample_9": (9, "float[1,1,2,3]", 4, """
+        s = Constant<value = float[4] {1, 1, 2, 2}>()
+        y = Upsample<mode = "linear">(x, s)"""),
+    "resize_10": (10, "float[1,1,5,7]", 4, """
+        s = Constant<value = float[4] {1, 1, 0.6, 0.6}>()
+        y = Resize(x, s)"""),
+    "resize_11": (11, "float[1,1,2,3]", 4, """
+        e = Constant<value = float[0] {}>()
+        s = Constant<value = int64[4] {1, 1, 3, 5}>()
+        y = Resize(x, e, e, s)"""),
+    "scatter": (9, "float[3]", 1, """
+        i = Constant<value = int64[3] {2, 0, 1}>()
+        y = Scatter(x, i, x)"""),
+    "batch_norm": (7, "float[2,1,3]", 3, """
+        c = Constant<value = float[1] {2}>()
+        y = BatchNormalization<spatial = 1>(x, c, c, c, c)"""),
     "grid_sample": (16, "float[1,2,2,2]", 4, 'y = GridSample<mode = "bicubic">(x, x)'),
     "dft": (17, "float[1,4,3,1]", 4, "y = DFT(x)"),
-    "roi_align": (10, "float[1,1,4,4]", 4, "r = Constant<value = float[1,4] {0, 0, 2, 3}>() b = Constant<value = int64[1] {0}>() y = RoiAlign(x, r, b)"),
+    "roi_align": (10, "float[1,1,4,4]", 4, """
+        r = Constant<value = float[1,4] {0, 0, 2, 3}>()
+        b = Constant<value = int64[1] {0}>()
+        y = RoiAlign(x, r, b)"""),
 }  # fmt: skip
 
 
