@@ -10,7 +10,8 @@ namespace {
 template <typename T>
 T GetOr(const Attributes& attributes, std::string_view name, T fallback) {
   const T* value = attributes.Get<T>(name);
-  return value != nullptr ? *value : std::move(fallback);
+  if (value != nullptr) return *value;
+  return fallback;
 }
 
 bool SameBits(float a, float b) { return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b); }

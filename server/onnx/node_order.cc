@@ -79,7 +79,7 @@ absl::StatusOr<std::vector<const onnx::NodeProto*>> SortNodes(const NodeProtos& 
 }
 
 std::string Describe(const onnx::NodeProto& node) {
-  const std::string type = absl::Utf8SafeCEscape(node.op_type());
+  std::string type = absl::Utf8SafeCEscape(node.op_type());
   if (!node.name().empty()) return absl::StrCat(type, " ", Quoted(node.name()));
   if (node.output().empty()) return type;
   return absl::StrCat(type, " that computes ", Quoted(node.output(0)));

@@ -147,8 +147,8 @@ Sampled Combine(const Sampled& a, const Sampled& b, unsigned choice) {
 }
 
 TEST(DimProperties, NormalFormsRangesAndComparisonsAgreeWithArithmetic) {
-  std::mt19937 random(1);
   for (int trial = 0; trial < 400; ++trial) {
+    std::mt19937 random(trial);
     DimContext dims;
     const Dim size = dims.InputSymbol("n");
     std::vector<Sampled> pool = {{size}, {dims.NewSymbol(Range{})}, {size + 1}, {2}, {3}, {7},
