@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "smelt/plugin/visitor.h"
+
 namespace smelt::simplify {
 
 bool IsSmallConstant(Value value) {
@@ -11,15 +13,11 @@ bool IsSmallConstant(Value value) {
 std::vector<Value> ConstantsIn(Graph graph) {
   std::vector<Value> constants;
   std::unordered_set<Value> seen;
-  std::vector<Graph> graphs = {graph};
-  for (size_t next = 0; next < graphs.size(); ++next) {
-    for (const Node node : graphs[next].nodes()) {
-      for (const Value input : node.inputs()) {
-        if (input.is_constant() && seen.insert(input).second) constants.push_back(input);
-      }
-      for (const Graph body : node.bodies()) graphs.push_back(body);
-    }
-  }
+  Visit(graph, Otherwise([&](Node node) {
+          for (const Value input : node.inputs()) {
+            if (input.is_constant() && seen.insert(input).second) constants.push_back(input);
+          }
+        }));
   return constants;
 }
 

@@ -13,6 +13,7 @@
 
 #include "plugins/simplify/constants.h"
 #include "plugins/simplify/linear_layer.h"
+#include "plugins/simplify/movement/shapes.h"
 #include "smelt/plugin/pass.h"
 
 namespace smelt::simplify {
@@ -39,8 +40,7 @@ Dim StrideOf(Value value, int64_t axis) {
 std::optional<Part> PartOfSplit(Value piece) {
   const Node split = piece.producer();
   const Value whole = split.input(0);
-  int64_t axis = split.attribute("axis").Int();
-  if (axis < 0) axis += whole.rank();
+  const int64_t axis = Normalized(split.attribute("axis").Int(), whole.rank());
   if (!whole.dim(axis).is_constant()) return std::nullopt;
   int64_t end = 0;
   for (const Value output : split.outputs()) {
@@ -57,7 +57,7 @@ std::optional<Part> PartOfSplit(Value piece) {
 // The same elements in the input of a Transpose, if they are a range of one of its axes.
 std::optional<Part> BeforeTranspose(Part part, Node transpose) {
   const Value output = transpose.output();
-  const std::vector<int64_t> perm = transpose.attribute("perm").Ints();
+  const std::vector<int64_t> perm = PermOf(transpose);
   for (int64_t axis = 0; axis < std::min(output.rank(), std::ssize(perm)); ++axis) {
     if (output.dim(axis) == part.size && StrideOf(output, axis) == part.stride) {
       part.stride = StrideOf(transpose.input(0), perm[axis]);

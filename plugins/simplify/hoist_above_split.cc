@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "plugins/simplify/movement/shapes.h"
 #include "smelt/plugin/pass.h"
 
 namespace smelt::simplify {
@@ -26,8 +27,7 @@ std::optional<Fan> FindFan(Node reader) {
   if (!split.Is("Split") || split.output_count() < 2 || !split.input(0).has_rank()) {
     return std::nullopt;
   }
-  const int64_t axis = split.attribute("axis").Int();
-  Fan fan = {axis < 0 ? axis + split.input(0).rank() : axis};
+  Fan fan = {Normalized(split.attribute("axis").Int(), split.input(0).rank())};
   for (const Value piece : split.outputs()) {
     const Node user = piece.only_user();
     if (!user.Is(reader.type()) || user.input(0) != piece || user.graph() != split.graph() ||

@@ -11,11 +11,13 @@ namespace {
 
 // A larger factor could make a weight overflow although the layer's result does not.
 constexpr double kLargestScale = 1e18;
+// A larger addend rounds the result, and some models add one for just that.
+constexpr double kLargestShift = 65536;
 
-bool IsModerate(Value scale) {
-  const std::optional<std::vector<double>> factors = scale.floats();
-  return factors && std::ranges::all_of(
-                        *factors, [](double factor) { return std::abs(factor) <= kLargestScale; });
+bool IsWithin(Value constant, double limit) {
+  const std::optional<std::vector<double>> numbers = constant.floats();
+  return numbers &&
+         std::ranges::all_of(*numbers, [&](double number) { return std::abs(number) <= limit; });
 }
 
 }  // namespace
@@ -101,7 +103,11 @@ Value LinearLayer::ScaledWeight(Value scale, Rewriter& graph) const {
 }
 
 Outcome LinearLayer::Fold(Value scale, Value shift, Rewriter& graph, Value& result) const {
-  if (scale && !IsModerate(scale)) return Decline("a factor is huge or not finite");
+  if (scale && !IsWithin(scale, kLargestScale)) return Decline("a factor is huge or not finite");
+  if (shift && !IsWithin(shift, kLargestShift)) return Decline("an addend is huge or not finite");
+  if (shift && IsSmallConstant(bias_) && !IsWithin(bias_, kLargestShift)) {
+    return Decline("the bias is huge or not finite");
+  }
   const float beta = node_.attribute("beta").Float(1);
   Value bias = bias_;
   if (bias && beta != 1) bias = graph.Mul(bias, graph.Scalar(bias.element_type(), beta));

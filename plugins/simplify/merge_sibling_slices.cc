@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "plugins/simplify/movement/shapes.h"
 #include "smelt/plugin/pass.h"
 
 namespace smelt::simplify {
@@ -32,7 +33,7 @@ std::optional<Interval> IntervalOf(Node slice) {
   const int64_t length = slice.output().dim(*axis).constant().value_or(0);
   if (!size || length == 0) return std::nullopt;
   const int64_t begin = std::max<int64_t>(*start < 0 ? *start + *size : *start, 0);
-  return Interval{*axis < 0 ? *axis + x.rank() : *axis, begin, begin + length};
+  return Interval{Normalized(*axis, x.rank()), begin, begin + length};
 }
 
 Outcome MergeSlices(Node first, Rewriter& graph) {

@@ -113,3 +113,12 @@ def test_compile_lists_all_that_is_unsupported(jobs):
     error = jobs.error("--target", "nothing", command="compile")
     for part in ("2 operators are not supported", "vendor.Blend", "Sin", "too wavy"):
         assert part in error
+
+
+def test_a_huge_recipe_is_never_computed(jobs):
+    jobs.use("""g (float x) => (float y) <int64[2] size = {1099511627776, 1099511627776}> {
+                  filled = ConstantOfShape<value = float[1] {2}>(size)
+                  most = ReduceMax<keepdims = 0>(filled)
+                  y = Add(x, most)
+                }""")
+    assert count_operators(jobs.result().graph)["ConstantOfShape"] == 1

@@ -1,5 +1,7 @@
 """--verify, and its search for the pass at fault."""
 
+import platform
+
 import pytest
 
 
@@ -67,3 +69,17 @@ def test_a_random_model_is_said_not_to_be_verified(jobs):
 def test_a_bundle_that_does_not_work_is_the_backends_fault(jobs):
     error = jobs.error("--target", "nothing", "--verify", command="compile")
     assert "the first step to change it is the backend" in error
+
+
+def test_a_bundle_is_run_and_compared(jobs):
+    report = jobs.report("--verify", command="compile")
+    assert report["verification"]["not_verified"] == ""
+    assert max(errors(report)) < 1e-5
+    error = jobs.error("--enable=scale-tanh", "--verify", command="compile")
+    assert "the pass extra.scale-tanh" in error
+
+
+def test_a_bundle_for_another_processor_is_said_not_to_be_verified(jobs):
+    other = "cpu:x86-64-v3" if platform.machine() == "aarch64" else "cpu:aarch64"
+    verification = jobs.report("--verify", "--target", other, command="compile")["verification"]
+    assert "not its bundle" in verification["not_verified"]
