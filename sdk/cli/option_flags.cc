@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
+#include "sdk/cli/npy.h"
 #include "sdk/support/file.h"
 
 namespace smelt::cli {
@@ -75,6 +76,41 @@ absl::Status SetAssignments(const OptionFlags& flags, v1::JobOptions& options) {
   return absl::OkStatus();
 }
 
+v1::TensorData ToTensorData(const Array& array) {
+  v1::TensorData tensor;
+  const int code = array.type.code;
+  const char* kind = code == kDLInt ? "int" : code == kDLUInt ? "uint" : "float";
+  tensor.set_type(code == kDLBool ? "bool" : absl::StrCat(kind, array.type.bits));
+  tensor.mutable_shape()->Assign(array.shape.begin(), array.shape.end());
+  if (array.strides.empty()) {
+    tensor.set_data(array.bytes);
+    return tensor;
+  }
+  const size_t width = array.type.bits / 8;
+  for (size_t index = 0; index < array.bytes.size() / width; ++index) {
+    size_t offset = 0;
+    for (size_t axis = array.shape.size(), rest = index; axis-- > 0; rest /= array.shape[axis]) {
+      offset += rest % array.shape[axis] * array.strides[axis];
+    }
+    tensor.mutable_data()->append(array.bytes, offset * width, width);
+  }
+  return tensor;
+}
+
+absl::Status SetVerification(const OptionFlags& flags, v1::JobOptions& options) {
+  if (!flags.verify && !flags.tolerance && flags.verify_inputs.empty()) return absl::OkStatus();
+  v1::Verification& verification = *options.mutable_verify();
+  verification.set_seed(flags.seed);
+  if (flags.tolerance) verification.set_tolerance(*flags.tolerance);
+  for (const std::string& text : flags.verify_inputs) {
+    const size_t sign = text.find('=');
+    if (sign == std::string::npos) return Malformed("--verify-input", "NAME=FILE.npy", text);
+    ABSL_ASSIGN_OR_RETURN(const Array array, ReadNpy(text.substr(sign + 1)));
+    (*verification.mutable_inputs())[text.substr(0, sign)] = ToTensorData(array);
+  }
+  return absl::OkStatus();
+}
+
 void AddLists(const std::vector<std::string>& lists,
               google::protobuf::RepeatedPtrField<std::string>* names) {
   for (const std::string& list : lists) {
@@ -120,6 +156,7 @@ void OptionFlags::AddTo(std::vector<Flag>& flags) {
            {{"--verify", "", &verify, "Compare the result's outputs with the original's"},
             {"--tolerance", "X", &tolerance, "Verify, and allow this relative L2 error"},
             {"--seed", "N", &seed, "For the inputs that --verify makes"},
+            {"--verify-input", "NAME=FILE.npy", &verify_inputs, "Verify, with this for an input"},
             {"--dump-before", "PASS", &dump_before, "Save the graph before it, in --debug-dir"},
             {"--dump-after", "PASS", &dump_after, "Save the graph after it"},
             {"--stop-after", "N", &stop_after, "Run only the first N passes"}});
@@ -141,8 +178,7 @@ absl::StatusOr<v1::JobOptions> OptionFlags::ToOptions() const {
   AddLists(dump_after, job.mutable_dump_after());
   job.mutable_separate_dims()->Assign(separate_dims.begin(), separate_dims.end());
   job.set_freeze_initializers(freeze_initializers);
-  if (verify || tolerance) job.mutable_verify()->set_seed(seed);
-  if (tolerance) job.mutable_verify()->set_tolerance(*tolerance);
+  ABSL_RETURN_IF_ERROR(SetVerification(*this, job));
   if (stop_after) job.set_stop_after(Saturated(*stop_after));
   if (opset) job.set_opset(Saturated(*opset));
   job.set_fallback(fallback);

@@ -34,6 +34,7 @@ struct OptionFlags {
   bool verify = false;
   std::optional<double> tolerance;
   int64_t seed = 0;
+  std::vector<std::string> verify_inputs;
 
   std::vector<std::string> dump_before;
   std::vector<std::string> dump_after;

@@ -2,6 +2,7 @@
 
 import platform
 
+import numpy as np
 import pytest
 
 
@@ -83,3 +84,19 @@ def test_a_bundle_for_another_processor_is_said_not_to_be_verified(jobs):
     other = "cpu:x86-64-v3" if platform.machine() == "aarch64" else "cpu:aarch64"
     verification = jobs.report("--verify", "--target", other, command="compile")["verification"]
     assert "not its bundle" in verification["not_verified"]
+
+
+def test_the_users_own_input_is_used(jobs):
+    jobs.use("""g (float[N,2] x) => (float[N] y) <int64 first = {0}> {
+                  column = Gather<axis = 1>(x, first)
+                  y = Tanh(column)
+                }""")
+    path = jobs.folder / "x.npy"
+    flags = ("--enable=scale-tanh", f"--verify-input=x={path}")
+    # Only where the first column is zero does a wrong factor go unnoticed.
+    np.save(path, np.asfortranarray([[0, 1], [0, 1], [0, 1]], np.float32))
+    assert [run["dims"] for run in jobs.report(*flags)["verification"]["runs"]] == [{"N": 3}]
+    np.save(path, np.ones((3, 2), np.float32))
+    assert "differs" in jobs.error(*flags)
+    np.save(path, np.ones((3, 2), np.float64))
+    assert "is float32[N,2], but the given value is float64[3,2]" in jobs.error(*flags)
