@@ -97,10 +97,12 @@ Outcome FoldScale(Node scaling, Rewriter& graph) {
     const Node node = value.producer();
     if (step == kMaxSteps || !value.has_one_use()) return NoMatch();
     if (node.Is("Split") && !part) {
-      if (!(part = PartOfSplit(value))) return NoMatch();
-    } else if (node.Is("Transpose")) {
-      if (part && !(part = BeforeTranspose(*part, node))) return NoMatch();
-    } else if (!node.IsAny({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}) &&
+      part = PartOfSplit(value);
+      if (!part) return NoMatch();
+    } else if (node.Is("Transpose") && part) {
+      part = BeforeTranspose(*part, node);
+      if (!part) return NoMatch();
+    } else if (!node.IsAny({"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) &&
                (!node.Is("MatMul") || part)) {
       return NoMatch();
     }

@@ -14,7 +14,7 @@
 namespace smelt::server {
 namespace {
 
-absl::Status RunSteps(const JobSetup& setup, Session& session, JobResult& result) {
+absl::Status RunSteps(const JobSetup& setup, JobSession& session, JobResult& result) {
   if (!setup.options.fallback().empty()) {
     return Blame(v1::Failure::UNSUPPORTED,
                  absl::UnimplementedError("--fallback is not supported: a bundle has one backend"));
@@ -30,7 +30,7 @@ absl::Status RunSteps(const JobSetup& setup, Session& session, JobResult& result
 
 void RunResolved(const JobSetup& setup, JobResult& result) {
   *result.report.mutable_pipeline() = setup.options.pipeline();
-  Session session(setup, result);
+  JobSession session(setup, result);
   const absl::Status status = RunSteps(setup, session, result);
   if (status.ok()) return;
   result.files.clear();

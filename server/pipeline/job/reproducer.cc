@@ -46,7 +46,7 @@ std::string ReplayCommand(const JobSetup& setup) {
 absl::Status Write(const JobSetup& setup, std::span<const PassRun> runs, JobResult& result) {
   // Running the passes again, rather than keeping a copy before each, leaves the cost to failures.
   JobResult discarded;
-  Session replay(setup, discarded);
+  JobSession replay(setup, discarded);
   ABSL_RETURN_IF_ERROR(replay.Simplify(runs.size() - 1));
 
   std::string pipeline;

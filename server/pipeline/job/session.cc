@@ -86,13 +86,13 @@ ByteSink FileSink(std::string path, std::optional<File>& file) {
 
 bool JobSetup::compiles() const { return job.target != kOnnxTarget; }
 
-Session::Session(const JobSetup& setup, JobResult& result)
+JobSession::JobSession(const JobSetup& setup, JobResult& result)
     : setup_(setup),
       journal_(setup.job, result),
       backend_(setup.compiles() ? setup.plugins.FindBackend(BackendOf(setup.job.target))
                                 : nullptr) {}
 
-absl::Status Session::Simplify(std::optional<size_t> halt_after) {
+absl::Status JobSession::Simplify(std::optional<size_t> halt_after) {
   ABSL_RETURN_IF_ERROR(
       journal_.Step("import", [&] { return Blame(v1::Failure::INVALID_MODEL, Import()); }));
   *journal_.report().mutable_before() = Summarize(*model_);
@@ -104,7 +104,7 @@ absl::Status Session::Simplify(std::optional<size_t> halt_after) {
   return absl::OkStatus();
 }
 
-absl::Status Session::Import() {
+absl::Status JobSession::Import() {
   ABSL_ASSIGN_OR_RETURN(
       ImportedModel imported,
       ImportModel(setup_.job.model_path, MakeImportOptions(setup_.job, setup_.options)));
@@ -124,12 +124,12 @@ absl::Status Session::Import() {
   return InferModel(setup_.plugins.ops(), *model_);
 }
 
-absl::Status Session::Lower() {
+absl::Status JobSession::Lower() {
   ABSL_RETURN_IF_ERROR(journal_.Step("lower", [&] { return LowerOperators(); }, backend_->plugin));
   return passes_->RunBackendStages();
 }
 
-absl::Status Session::LowerOperators() {
+absl::Status JobSession::LowerOperators() {
   absl::Status backend_status;
   std::map<std::string, std::string> refusals;  // the first reason for each operator
   const LoweringOptions options = {
@@ -174,7 +174,7 @@ absl::Status Session::LowerOperators() {
   return ToStatus(failure);
 }
 
-absl::Status Session::BackendFailure(const absl::Status& status) const {
+absl::Status JobSession::BackendFailure(const absl::Status& status) const {
   v1::Failure failure =
       ToFailure(absl::IsUnimplemented(status)
                     ? Blame(v1::Failure::UNSUPPORTED, status)
@@ -184,7 +184,7 @@ absl::Status Session::BackendFailure(const absl::Status& status) const {
   return ToStatus(failure);
 }
 
-absl::StatusOr<std::vector<std::string>> Session::WriteResult() {
+absl::StatusOr<std::vector<std::string>> JobSession::WriteResult() {
   absl::StatusOr<std::vector<std::string>> files;
   const auto compile = [&] { return (files = Compile()).status(); };
   const auto write = [&] { return (files = Export(setup_.job.output_name)).status(); };
@@ -193,7 +193,7 @@ absl::StatusOr<std::vector<std::string>> Session::WriteResult() {
   return files;
 }
 
-absl::StatusOr<std::vector<std::string>> Session::Export(const std::string& path) {
+absl::StatusOr<std::vector<std::string>> JobSession::Export(const std::string& path) {
   const std::string data_path = absl::StrCat(path, ".data");
   const std::string folder = absl::StrCat(setup_.job.output_dir, "/");
   // A model that is being compiled may hold operators that its opset lacks.
@@ -208,7 +208,7 @@ absl::StatusOr<std::vector<std::string>> Session::Export(const std::string& path
   return data_file ? std::vector{path, data_path} : std::vector{path};
 }
 
-absl::StatusOr<std::vector<std::string>> Session::Compile() {
+absl::StatusOr<std::vector<std::string>> JobSession::Compile() {
   const absl::StatusOr<CompiledBundle> bundle = host_->Compile(setup_.job.output_dir);
   if (!bundle.ok()) return BackendFailure(bundle.status());
   for (const std::string& warning : bundle->warnings) journal_.Warn(warning);

@@ -25,9 +25,9 @@ struct JobSetup {
   bool compiles() const;
 };
 
-class Session {
+class JobSession {
  public:
-  Session(const JobSetup& setup, JobResult& result);
+  JobSession(const JobSetup& setup, JobResult& result);
 
   // Imports the model and runs the IR passes. With `halt_after`, only that many passes run, here
   // and in Lower.

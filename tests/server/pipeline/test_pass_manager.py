@@ -90,7 +90,8 @@ def test_outputs_keeps_only_what_they_need(jobs):
 
 
 def test_the_manifest_describes_inputs_and_outputs(jobs):
-    jobs.use("""g (float[N,2] x, int64[?] k, float w) => (float[N,2] y, int64[?] z) <float w = {2}> {
+    jobs.use("""g (float[N,2] x, int64[?] k, float w) => (float[N,2] y, int64[?] z)
+                <float w = {2}> {
                   y = Mul(x, w)
                   z = Concat<axis = 0>(k, k)
                 }""")

@@ -27,7 +27,7 @@ struct Moment {
 
 class Verifier {
  public:
-  Verifier(const JobSetup& setup, Session& session, JobResult& result)
+  Verifier(const JobSetup& setup, JobSession& session, JobResult& result)
       : setup_(setup),
         session_(session),
         result_(result),
@@ -108,7 +108,7 @@ class Verifier {
 
   absl::StatusOr<bool> MatchesAt(Moment moment) {
     JobResult discarded;
-    Session replay(setup_, discarded);
+    JobSession replay(setup_, discarded);
     ABSL_RETURN_IF_ERROR(replay.Simplify(moment.runs));
     if (moment.lowered) {
       ABSL_RETURN_IF_ERROR(replay.Lower());
@@ -153,19 +153,19 @@ class Verifier {
   }
 
   const JobSetup& setup_;
-  Session& session_;
+  JobSession& session_;
   JobResult& result_;
   v1::VerificationReport& report_;
 
   JobResult discarded_;
-  Session original_;
+  JobSession original_;
   std::unique_ptr<Model> written_;
   std::vector<Trial> trials_;
 };
 
 }  // namespace
 
-absl::Status VerifyResult(const JobSetup& setup, Session& session, JobResult& result) {
+absl::Status VerifyResult(const JobSetup& setup, JobSession& session, JobResult& result) {
   return Verifier(setup, session, result).Run();
 }
 

@@ -10,7 +10,7 @@ namespace smelt::server {
 // Runs the original in the reference evaluator, and compares the files that `session` has written
 // with it. On a mismatch, bisects the job's steps for the first that changed the outputs. What
 // cannot be verified is no failure: the report says so.
-absl::Status VerifyResult(const JobSetup& setup, Session& session, JobResult& result);
+absl::Status VerifyResult(const JobSetup& setup, JobSession& session, JobResult& result);
 
 }  // namespace smelt::server
 
