@@ -19,8 +19,8 @@ from tests.text_models import reference_runner
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TOLERANCE = 1e-4  # of the relative L2 error
 # In a dynamically quantized model, one activation that rounds the other way changes hundreds in the
-# next layer, and ONNX Runtime differs from itself by 3e-2. So such a model must be about as close to
-# its unquantized form as it is in ONNX Runtime.
+# next layer, and ONNX Runtime differs from itself by 3e-2. So such a model must be about as close
+# to its unquantized form as it is in ONNX Runtime.
 QUANTIZED_MARGIN = 1.2
 
 
