@@ -34,3 +34,6 @@ target_link_libraries(smelt_service_proto PUBLIC smelt_proto)
 
 smelt_proto_library(smelt_grpc grpc ${services})
 target_link_libraries(smelt_grpc PUBLIC smelt_service_proto gRPC::grpc++)
+
+smelt_proto_library(smelt_health_proto cpp grpc/health/v1/health.proto)
+target_link_libraries(smelt_health_proto PUBLIC protobuf::libprotobuf)

@@ -51,8 +51,9 @@ std::string Passes(const v1::Catalog& catalog, v1::PassInfo::Kind kind) {
 std::string Backends(const v1::Catalog& catalog) {
   Table table = {"lll"};
   for (const v1::BackendInfo& backend : catalog.backends()) {
+    table.rows.push_back({backend.name(), "", backend.description()});
     table.rows.push_back(
-        {backend.name(), absl::StrJoin(backend.architectures(), " "), backend.description()});
+        {"", "", "Architectures: " + absl::StrJoin(backend.architectures(), ", ")});
     AddOptions(backend.options(), table);
   }
   return FormatTable(table);

@@ -53,6 +53,9 @@ class JobRun {
   absl::Status Run(Request& request, const ModelFiles& files, Destination& destination) {
     *request.mutable_options() = job_.options;
     request.set_no_cache(job_.no_cache);
+    if (!Request().ParseFromString(request.SerializeAsString())) {
+      return absl::InvalidArgumentError("the output's file name and all options must be UTF-8");
+    }
     for (int attempt = 1;; ++attempt) {
       transfers_.ForgetOffers();  // a file may have changed
       ABSL_ASSIGN_OR_RETURN(*request.mutable_model(), Offer(files));

@@ -34,9 +34,9 @@ class Retrier {
   // An address that has never answered is more likely mistyped than restarting.
   static constexpr absl::Duration kPatienceWithStrangers = absl::Seconds(3);
 
-  static const absl::Status& StatusOf(const absl::Status& status) { return status; }
+  static absl::Status StatusOf(const absl::Status& status) { return status; }
   template <typename T>
-  static const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+  static absl::Status StatusOf(const absl::StatusOr<T>& result) {
     return result.status();
   }
 

@@ -52,8 +52,8 @@ absl::StatusOr<std::string> Staging::PathFor(const std::string& name) {
     return absl::InvalidArgumentError(absl::StrCat("'", name, "' would lie outside ", folder_));
   }
   ABSL_RETURN_IF_ERROR(CheckReplaceable(fs::path(folder_) / name));
-  const fs::path path = fs::path(hidden_.path()) / name;
-  ABSL_RETURN_IF_ERROR(CreateFolders(path.parent_path()));
+  std::string path = fs::path(hidden_.path()) / name;
+  ABSL_RETURN_IF_ERROR(CreateFolders(fs::path(path).parent_path()));
   if (std::ranges::count(names_, name) == 0) names_.push_back(name);
   return path;
 }

@@ -125,6 +125,9 @@ int RunProgram(const Command& program, int argc, const char* const* argv) {
     return kWrongUsage;
   }
   if (status.ok()) status = command->run();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    status.Update(absl::DataLossError("cannot write to standard output"));
+  }
   if (status.ok()) return 0;
 
   std::fprintf(stderr, "%s: %s\n", program.name.c_str(), Printable(status.message()).c_str());

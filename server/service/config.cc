@@ -1,5 +1,7 @@
 #include "server/service/config.h"
 
+#include <cstdlib>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 
@@ -78,6 +80,14 @@ Config PrivateConfig() {
           .max_model_bytes = 0,
           .max_job_seconds = 0,
           .max_bytes_per_identity = 0};
+}
+
+std::string DefaultStoreFolder() {
+  for (const auto& [variable, rest] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
+    const char* base = std::getenv(variable);
+    if (base != nullptr && *base != '\0') return std::string(base) + rest + "/smelt/store";
+  }
+  return "";
 }
 
 std::vector<Flag> ConfigFlags(Config& config) {

@@ -56,6 +56,9 @@ struct Config {
 // The defaults of a private daemon, whose one user needs no protection from others.
 Config PrivateConfig();
 
+// In the user's cache folder. Empty if there is none.
+std::string DefaultStoreFolder();
+
 // The flags that fill `config`. A private daemon has none that concern the network.
 std::vector<Flag> ConfigFlags(Config& config);
 

@@ -1,6 +1,6 @@
 #include "server/service/daemon.h"
 
-#include <cstdlib>
+#include <malloc.h>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
@@ -15,15 +15,6 @@ namespace {
 
 constexpr absl::Duration kTrimPeriod = absl::Seconds(1);
 
-absl::StatusOr<std::string> DefaultStoreFolder() {
-  for (const auto& [variable, rest] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
-    const char* base = std::getenv(variable);
-    if (base != nullptr && *base != '\0') return absl::StrCat(base, rest, "/smelt/store");
-  }
-  return absl::FailedPreconditionError(
-      "there is no folder for the store: set HOME or SMELTD_STORE");
-}
-
 absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Config& config) {
   std::string folder = config.store;
   std::unique_ptr<Bucket> bucket;
@@ -33,9 +24,8 @@ absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Config& config) {
   } else if (absl::StrContains(config.store, "://")) {
     return UsageError("--store takes a folder or s3://BUCKET/PREFIX");
   }
-  if (folder.empty()) {
-    ABSL_ASSIGN_OR_RETURN(folder, DefaultStoreFolder());
-  }
+  if (folder.empty()) folder = DefaultStoreFolder();
+  if (folder.empty()) return UsageError("HOME is not set, so give --store, or for S3 --cache-dir");
   const StoreLimits limits = {.capacity_bytes = config.store_capacity,
                               .quota_bytes = config.max_bytes_per_identity,
                               .lease = absl::Seconds(config.lease_seconds)};
@@ -131,6 +121,7 @@ void Daemon::KeepHouse() {
   Ledger& ledger = store_->ledger();
   do {
     ledger.Trim();
+    malloc_trim(0);  // or each thread's arena keeps the peak of a burst
     metrics_.store_bytes.Set(ledger.bytes());
     metrics_.store_evictions.Increment(ledger.evictions() - metrics_.store_evictions.Value());
   } while (!stopping_.WaitForNotificationWithTimeout(kTrimPeriod));

@@ -1,6 +1,9 @@
 // smeltd: starts the daemon, and answers signals until it is time to stop.
 
+#include <unistd.h>
+
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 
 #include "absl/status/status_macros.h"
@@ -16,7 +19,14 @@
 namespace smelt::server {
 namespace {
 
-absl::Status ServeParent(const Config& config) {
+absl::Status ServeParent(Config config) {
+  // Without a cache folder that can be written, as in many containers, nothing is kept.
+  const char* temporary = std::getenv("TMPDIR");
+  const TemporaryPath spare(std::string(temporary != nullptr ? temporary : "/tmp") + "/smelt-");
+  if (config.store.empty()) {
+    const std::string usual = DefaultStoreFolder();
+    if (!CreateFolders(usual).ok() || access(usual.c_str(), W_OK) != 0) config.store = spare.path();
+  }
   ABSL_ASSIGN_OR_RETURN(const File parent, TakeParentSocket());
   ABSL_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(config));
   ABSL_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, &parent));

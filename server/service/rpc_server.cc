@@ -9,6 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "grpc/health/v1/health.pb.h"
 #include "sdk/support/address.h"
 #include "server/service/blob_calls.h"
 #include "server/service/daemon.h"
@@ -57,7 +58,8 @@ struct Front {
     const absl::Status status = Admit(method, *context, handler);
     daemon.metrics().CountRequest(method, status.code(),
                                   absl::ToDoubleSeconds(absl::Now() - start));
-    if (!status.ok() && method != "Optimize" && method != "Compile") {  // jobs log themselves
+    const bool is_job = method == "Optimize" || method == "Compile";  // which logs itself
+    if (!status.ok() && (!is_job || absl::IsUnauthenticated(status))) {
       Log(Severity::kInfo, "call_failed",
           {{"method", method}, {"peer", context->peer()}, {"error", status.ToString()}});
     }
@@ -218,6 +220,7 @@ class GrpcServer final : public RpcServer {
   absl::Status Open(const File* connection) {
     const Config& config = front_.daemon.config();
     grpc::EnableDefaultHealthCheckService(true);
+    google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     Configure(builder, config);

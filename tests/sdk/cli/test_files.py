@@ -95,6 +95,7 @@ def test_only_a_regular_file_is_replaced(smelt, tmp_path):
         (tmp_path / "pipe", "not a regular file"),
         (model / "out.onnx", "Not a directory"),
         (model, "should end in .onnx"),
+        (tmp_path / os.fsdecode(b"\xe9.onnx"), "must be UTF-8"),
     ):
         assert cause in smelt("optimize", model, "-o", out, status=1).stderr
     assert stat.S_ISFIFO((tmp_path / "pipe").stat().st_mode)

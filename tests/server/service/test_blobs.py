@@ -125,6 +125,16 @@ def test_eviction_takes_the_least_recently_used_and_spares_leases(start_daemon):
     assert daemon.metrics()["smelt_store_bytes"] == pytest.approx(2_550_000, rel=0.01)
 
 
+def test_a_private_daemon_needs_no_home(tmp_path):
+    model, temporary = samples.save_weighty(tmp_path / "m.onnx"), tmp_path / "tmp"
+    temporary.mkdir()
+    for home in ("", str(model)):
+        env = {"SMELTD_STORE": "", "XDG_CACHE_HOME": "", "HOME": home, "TMPDIR": str(temporary)}
+        run_smelt("optimize", model, "-o", tmp_path / "out.onnx", env=env)
+        samples.assert_optimized_weighty(tmp_path / "out.onnx")
+        assert not list(temporary.iterdir())
+
+
 def test_private_daemons_share_a_capped_store(tmp_path):
     store = tmp_path / "store"
     env = {

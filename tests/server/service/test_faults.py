@@ -66,6 +66,7 @@ def test_cancellation_and_deadlines_end_the_work(start_faulty, gate):
     call = api.call("Optimize", **gate.job())
     worker = gate.wait_for_job()
     assert "prepare.misbehave" in (event.progress.step for event in call)
+    assert next(call).progress.step == "prepare.misbehave"  # repeated, for the sake of proxies
     call.cancel()
     wait_for(lambda: not is_running(worker))
 
