@@ -50,6 +50,13 @@ use_arm_tools() {
   install_once "$SMELT_ARM_TOOLS" create_environment "$SMELT_ARM_TOOLS" tests/arm/environment.yml
 }
 
+use_services() {
+  local file=tests/deploy/environment.yml
+  local folder=$SMELT_CACHE/services-$(digest "$file")
+  install_once "$folder" create_environment "$folder" "$file"
+  export PATH=$PATH:$folder/bin
+}
+
 create_venv() {
   "$SMELT_TOOLCHAIN/bin/python" -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$2"
