@@ -1,5 +1,6 @@
 #include "plugins/codegen/region.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "plugins/codegen/elements/elements.h"
@@ -10,9 +11,14 @@ bool IsRegion(Node node) {
   return node.IsAny({"smelt.Region", "MatMul"}) || FindElementRule(node) != nullptr;
 }
 
-Region::Region(Node node, const Layouts& layouts)
+bool OnlyRegionsUse(Value value) {
+  const std::vector<Use> uses = value.uses();
+  return std::all_of(uses.begin(), uses.end(), [](const Use& use) { return IsRegion(use.node); });
+}
+
+Region::Region(Node node, const Storage& storage)
     : node_(node),
-      layouts_(layouts),
+      storage_(storage),
       nodes_{node},
       operands_(node.inputs()),
       result_(node.output()) {
@@ -32,8 +38,28 @@ std::vector<Node> Region::NodesOf(std::initializer_list<std::string_view> ops) c
 }
 
 Layout Region::LayoutOf(Value value) const {
-  const auto chosen = layouts_.find(Outside(value));
-  return chosen == layouts_.end() ? RowMajor(value.rank()) : chosen->second;
+  const auto chosen = storage_.layouts.find(Outside(value));
+  return chosen == storage_.layouts.end() ? RowMajor(value.rank()) : chosen->second;
+}
+
+const Part* Region::PartOf(Value value) const {
+  const auto part = storage_.parts.find(IsStored(value) ? Outside(value) : node_.output());
+  return part == storage_.parts.end() ? nullptr : &part->second;
+}
+
+bool Region::IsDense(Value value, const Layout& layout) const {
+  return IsStored(value) && PartOf(value) == nullptr &&
+         SameOrder(value.shape(), LayoutOf(value), layout);
+}
+
+Value Region::Destination() const {
+  const Part* part = PartOf(result_);
+  return part == nullptr ? node_.output() : part->whole;
+}
+
+std::optional<Layout> Region::SettledLayout() const {
+  const auto settled = storage_.layouts.find(Destination());
+  return settled == storage_.layouts.end() ? std::nullopt : std::optional(settled->second);
 }
 
 Dim Region::Bytes() const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -12,14 +13,27 @@
 
 namespace smelt::codegen {
 
-// Values that are absent are row-major.
-using Layouts = std::unordered_map<Value, Layout>;
+// Where a tensor lies within another, whose address and layout it shares.
+struct Part {
+  Value whole;
+  int64_t axis;
+  Dim start;
+};
+
+// How the tensors between regions lie in memory. By default each is row-major, and on its own.
+struct Storage {
+  std::unordered_map<Value, Layout> layouts;
+  std::unordered_map<Value, Part> parts;
+};
 
 bool IsRegion(Node node);
 
+// Anything else reads a tensor as one row-major block.
+bool OnlyRegionsUse(Value value);
+
 class Region {
  public:
-  Region(Node node, const Layouts& layouts);
+  Region(Node node, const Storage& storage);
 
   Node node() const { return node_; }
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -35,12 +49,21 @@ class Region {
   Value Outside(Value value) const { return value.is_constant() ? value : outside_.at(value); }
   Layout LayoutOf(Value value) const;
 
+  // Of an operand or the result; null if it is on its own.
+  const Part* PartOf(Value value) const;
+  // Whether the value is in memory as one block, in this order.
+  bool IsDense(Value value, const Layout& layout) const;
+
+  // The enclosing graph's tensor that the result is written to, and its layout if that is settled.
+  Value Destination() const;
+  std::optional<Layout> SettledLayout() const;
+
   // The memory traffic of reading each operand and writing the result once.
   Dim Bytes() const;
 
  private:
   Node node_;
-  const Layouts& layouts_;
+  const Storage& storage_;
   std::vector<Node> nodes_;
   std::vector<Value> operands_;
   Value result_;

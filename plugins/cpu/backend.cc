@@ -43,9 +43,9 @@ Step WriteStep(const Region& region, const Machine& machine) {
   return (region.result().producer().Is("Concat") ? ConcatStep : LoopStep)(region, machine);
 }
 
-bool KeepsWhole(Node node, const Context&) {
+bool KeepsWhole(Node node, const Context& context) {
   const Value x = node.input(0);
-  if (!IsFloat(x.element_type())) return false;
+  if (!IsFloat(x.element_type()) || context.OptionLists("expand", node.op())) return false;
   return node.IsAny({"Gelu", "Sigmoid"}) ||
          (node.Is("Softmax") && codegen::AxisOf(node, -1) == x.rank() - 1);
 }
@@ -99,12 +99,21 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
   const std::string_view stand_in = bundle.StringOption("tile-like");
   const Target shapes = stand_in.empty() ? target : TargetNamed(stand_in);
   codegen::Library library;
-  const Machine machine{.target = shapes,
-                        .library = library,
-                        .uses_winograd = bundle.level() >= 2 && bundle.BoolOption("winograd"),
-                        .products = products};
+  const Machine machine{
+      .target = shapes,
+      .library = library,
+      .uses_winograd = bundle.level() >= 2 && bundle.BoolOption("winograd"),
+      .skips_hidden_keys = bundle.level() >= 2 && bundle.BoolOption("skip-hidden-keys"),
+      .products = products};
+  const auto is_on = [&](std::string_view option) {
+    return bundle.level() >= 1 && bundle.BoolOption(option);
+  };
+  const codegen::Schedule schedule{.in_place = is_on("in-place"),
+                                   .concat_views = is_on("concat-views"),
+                                   .side_by_side = is_on("side-by-side")};
   const int64_t plan_words = codegen::WriteProgram(
-      graph, [&](const Region& region) { return WriteStep(region, machine); }, library, bundle);
+      graph, [&](const Region& region) { return WriteStep(region, machine); }, schedule, library,
+      bundle);
   if (bundle.BoolOption("keep-ir")) {
     for (const auto& function : library.module()) {
       const std::string text = function->name + " " + ir::Print(*function) + "\n";
@@ -120,13 +129,24 @@ const Registered kBackend(Backend{
     .doc = "Vectorized, multithreaded machine code for x86-64 and AArch64.",
     .architectures = Architectures(),
     .fingerprint = ToolchainVersion(),
-    .options = {{"keep-ir", OptionType::kBool, "false",
-                 "Adds the kernel IR to the bundle, as kernels.txt."},
-                {"winograd", OptionType::kBool, "true",
-                 "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."},
-                {"tile-like", OptionType::kString, "",
-                 "For testing: the vector width and tiles of this architecture, and bf16 without "
-                 "its instruction."}},
+    .options =
+        {{"keep-ir", OptionType::kBool, "false",
+          "Adds the kernel IR to the bundle, as kernels.txt."},
+         {"expand", OptionType::kString, "",
+          "Operators to expand into primitives rather than keep whole, as in Gelu,Softmax."},
+         {"in-place", OptionType::kBool, "true",
+          "From -O1, lets a result overwrite an operand that is not needed again."},
+         {"concat-views", OptionType::kBool, "true",
+          "From -O1, computes the operands of a Concat straight into its result."},
+         {"side-by-side", OptionType::kBool, "true",
+          "From -O1, runs independent kernels that follow each other as one parallel loop."},
+         {"winograd", OptionType::kBool, "true",
+          "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."},
+         {"skip-hidden-keys", OptionType::kBool, "true",
+          "From -O2, attention skips the last keys where a causal or padding mask hides them."},
+         {"tile-like", OptionType::kString, "",
+          "For testing: the vector width and tiles of this architecture, and bf16 without "
+          "its instruction."}},
     .keeps_whole = KeepsWhole,
     .supports = Supports,
     .compile = Compile,

@@ -14,14 +14,21 @@ constexpr int64_t kLargestRegion = 512;
 
 std::vector<Option> Options() {
   return {Option::Int("max-nodes", 96, "The size of the largest region, up to 512."),
-          Option::Bool("attention", true, "Joins two MatMuls that have a Softmax between them.")};
+          Option::Bool("attention", true, "Joins two MatMuls that have a Softmax between them."),
+          Option::String("only", "", "The only operators to fuse, as in Add,Relu; empty for all."),
+          Option::String("except", "", "Operators never to fuse.")};
 }
 
 Outcome Fuse(Graph graph, Rewriter& rewriter) {
   const int64_t most_nodes = rewriter.IntOption("max-nodes");
   if (most_nodes < 1 || most_nodes > kLargestRegion) return Fail("max-nodes must be from 1 to 512");
-  return GroupIntoRegions(graph, rewriter,
-                          {static_cast<size_t>(most_nodes), rewriter.BoolOption("attention")});
+  const auto may_fuse = [&](Node node) {
+    return (rewriter.StringOption("only").empty() || rewriter.OptionLists("only", node.op())) &&
+           !rewriter.OptionLists("except", node.op());
+  };
+  return GroupIntoRegions(
+      graph, rewriter,
+      {static_cast<size_t>(most_nodes), rewriter.BoolOption("attention"), may_fuse});
 }
 
 const Registered kRegions(Pass{

@@ -26,6 +26,7 @@ class Grouping {
       : rewriter_(rewriter), nodes_(graph.nodes()), options_(options) {}
 
   Outcome Fuse() {
+    std::erase_if(nodes_, [&](Node node) { return !options_.may_fuse(node); });
     for (Node node : nodes_) {
       if (members_.contains(node)) continue;
       if (RoleOf(node) == Role::kContraction) {
@@ -68,8 +69,9 @@ class Grouping {
   }
 
   void GroupEpilogue(Node contraction) {
-    const EpilogueLimits limits{options_.most_nodes / 2, options_.joins_attention,
-                                [&](Node node) { return !members_.contains(node); }};
+    const EpilogueLimits limits{options_.most_nodes / 2, options_.joins_attention, [&](Node node) {
+                                  return options_.may_fuse(node) && !members_.contains(node);
+                                }};
     groups_.emplace_back();
     for (Node node : WithEpilogue(contraction, limits)) {
       Join(node, groups_.size() - 1, {sites_.InEpilogue(node)});

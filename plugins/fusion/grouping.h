@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "smelt/plugin/graph.h"
 #include "smelt/plugin/rewriter.h"
@@ -19,6 +20,7 @@ namespace smelt::fusion {
 struct GroupingOptions {
   size_t most_nodes;
   bool joins_attention;
+  std::function<bool(Node)> may_fuse;
 };
 
 Outcome GroupIntoRegions(Graph graph, Rewriter& rewriter, const GroupingOptions& options);

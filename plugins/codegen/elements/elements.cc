@@ -50,7 +50,11 @@ Expr Elements::Compute(Value value, const Point& point) {
   return rule->compute(*this, node, point);
 }
 
-Index Elements::Offset(Value value, const Indices& index, const Layout& layout) {
+Index Elements::Offset(Value value, Indices index, const Layout& layout) {
+  if (const Part* part = region_.PartOf(value)) {
+    index[part->axis] += kernel_.Size(part->start);
+    value = part->whole;
+  }
   return indices().Flatten(Permuted(index, layout), kernel_.Sizes(Permuted(value.shape(), layout)));
 }
 
@@ -66,8 +70,8 @@ Expr Elements::Read(Value value, const Point& point) {
       packing = InLayout(layout);
     }
   }
-  return kernel_.Load(kernel_.Input(region_.Outside(value), packing),
-                      Offset(value, point.index, layout), point.guard);
+  return kernel_.LoadElement(region_.Outside(value), packing, Offset(value, point.index, layout),
+                             point.guard);
 }
 
 Expr Elements::FromContents(Value value, const std::vector<Dim>& contents, const Point& point) {
@@ -126,8 +130,7 @@ void Elements::Finish(Value from, Indices index, Expr element, const Layout& lay
 }
 
 void Elements::StoreResult(const Indices& index, const Layout& layout, Expr element) {
-  kernel_.Store(kernel_.Output(region_.node().output()), Offset(region_.result(), index, layout),
-                element);
+  kernel_.StoreElement(region_.node().output(), Offset(region_.result(), index, layout), element);
 }
 
 std::vector<Expr> Elements::Shared(Node node, const Point& point,

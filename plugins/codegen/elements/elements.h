@@ -64,7 +64,7 @@ class Elements {
   ir::Expr Compute(Value value, const Point& point);
   ir::Expr Read(Value value, const Point& point);
   ir::Expr FromContents(Value value, const std::vector<Dim>& contents, const Point& point);
-  Index Offset(Value value, const Indices& index, const Layout& layout);
+  Index Offset(Value value, Indices index, const Layout& layout);
   bool IsZeroOutsideGuard(Value value) const;
 
   Kernel& kernel_;

@@ -52,6 +52,15 @@ void Plan::Free(Value value) {
   }
 }
 
+bool Plan::HandOver(Value from, Value to) {
+  if (!buffers_.contains(from) || BytesOf(from) != BytesOf(to) ||
+      BytesOf(from.element_type()) != BytesOf(to.element_type())) {
+    return false;
+  }
+  buffers_[to] = buffers_.extract(from).mapped();
+  return true;
+}
+
 void Plan::NeedScratch(Dim bytes) { scratch_bytes_ = Max(scratch_bytes_, function_.Emit(bytes)); }
 
 std::unique_ptr<ir::Function> Plan::Finish() {

@@ -26,6 +26,9 @@ class Plan {
   int64_t Allocate(Value value);
   void Free(Value value);
 
+  // Gives `to` the buffer of `from`, if that has one which fits exactly.
+  bool HandOver(Value from, Value to);
+
   void NeedScratch(Dim bytes);
 
   std::unique_ptr<ir::Function> Finish();

@@ -9,10 +9,10 @@ bool RunsOnHost(Node node) {
   return node.IsAny({"smelt.Dims", "smelt.ReadDims", "smelt.Entropy", "If", "Loop"});
 }
 
-int64_t WriteProgram(Graph graph, const Templates& templates, Library& library,
-                     BundleWriter& bundle) {
+int64_t WriteProgram(Graph graph, const Templates& templates, const Schedule& schedule,
+                     Library& library, BundleWriter& bundle) {
   Plan plan(graph);
-  Run run(plan, templates, library, bundle);
+  Run run(plan, templates, schedule, library, bundle);
   library.AddAs(run.Write(graph), "run");
   library.AddAs(plan.Finish(), "plan");
   bundle.SetFigure("kernels", run.kernels());

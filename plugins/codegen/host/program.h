@@ -14,12 +14,19 @@ namespace smelt::codegen {
 
 using Templates = std::function<Step(const Region&)>;
 
+// What the host program may do to a backend's steps.
+struct Schedule {
+  bool in_place = false;      // Put a result in the memory of a Launch::overwritable operand.
+  bool concat_views = false;  // Make tensors a Part of the Concat that follows.
+  bool side_by_side = false;  // Run independent steps as one parallel loop.
+};
+
 // Whether the host program computes the node itself.
 bool RunsOnHost(Node node);
 
 // Adds the functions to `library`, and gives `bundle` the weights, the steps and the figures.
 // Returns SmeltModule.plan_words.
-int64_t WriteProgram(Graph graph, const Templates& templates, Library& library,
-                     BundleWriter& bundle);
+int64_t WriteProgram(Graph graph, const Templates& templates, const Schedule& schedule,
+                     Library& library, BundleWriter& bundle);
 
 }  // namespace smelt::codegen

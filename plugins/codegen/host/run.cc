@@ -1,8 +1,10 @@
 #include "plugins/codegen/host/run.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
+#include "plugins/codegen/host/concat_parts.h"
 #include "plugins/codegen/kernel/kernel.h"
 #include "smelt/module.h"
 
@@ -14,46 +16,11 @@ using ir::Scalar;
 
 constexpr const char* kOutOfMemory = "out of memory";
 
-// Below this many flops and bytes, about two microseconds, other threads cost more than they give.
-constexpr int64_t kWorthSharing = 100'000;
-
 // With fewer, threads wait for the one that drew an extra task.
 constexpr int64_t kTasksForEachThread = 3;
 
-// launch(run, kernel, closure, tasks, work)
-std::unique_ptr<ir::Function> Launcher() {
-  ir::Builder code(
-      {}, {Scalar::kPointer, Scalar::kPointer, Scalar::kPointer, Scalar::kI64, Scalar::kI64});
-  const Expr run = code.Parameter(0);
-  const Expr kernel = code.Parameter(1);
-  const Expr closure = code.Parameter(2);
-  const Expr tasks = code.Parameter(3);
-  const auto field = [&](size_t offset) {
-    return code.Load(Scalar::kPointer, Advance(run, offset));
-  };
-  code.If(
-      Both(tasks > 1, code.Parameter(4) > kWorthSharing),
-      [&] {
-        code.Call({}, field(offsetof(SmeltRun, parallel_for)), {run, kernel, closure, tasks});
-      },
-      [&] {
-        const Expr scratch = field(offsetof(SmeltRun, scratch));
-        code.Store(code.Int(0), scratch);
-        code.If(tasks > 0, [&] { code.Call({}, kernel, {closure, code.Int(0), tasks, scratch}); });
-      });
-  return code.Finish();
-}
-
-// begin_step(run, step, flops, bytes)
-std::unique_ptr<ir::Function> StepMarker() {
-  ir::Builder code({}, {Scalar::kPointer, Scalar::kI64, Scalar::kI64, Scalar::kI64});
-  const Expr run = code.Parameter(0);
-  const Expr mark = code.Load(Scalar::kPointer, Advance(run, offsetof(SmeltRun, begin_step)));
-  code.If(!Equal(mark, code.Null()), [&] {
-    code.Call({}, mark, {run, code.Parameter(1), code.Parameter(2), code.Parameter(3)});
-  });
-  return code.Finish();
-}
+// More steps side by side would keep many results alive for little gain.
+constexpr size_t kLargestBatch = 8;
 
 std::vector<Value> Operands(Node node) {
   std::vector<Value> operands = node.inputs();
@@ -95,18 +62,19 @@ std::string Suspects(const Region& region, Fault fault) {
 
 }  // namespace
 
-Run::Run(Plan& plan, const Templates& templates, Library& library, BundleWriter& bundle)
+Run::Run(Plan& plan, const Templates& templates, const Schedule& schedule, Library& library,
+         BundleWriter& bundle)
     : plan_(plan),
       templates_(templates),
+      schedule_(schedule),
       library_(library),
       bundle_(bundle),
       function_(1),
       code_(function_.code()),
       weights_(bundle),
+      launcher_(code_, library),
       fault_(code_.Local(sizeof(int64_t))),
       count_(code_.Local(sizeof(int64_t))) {
-  library.AddAs(Launcher(), "launch");
-  library.AddAs(StepMarker(), "begin_step");
   code_.Store(code_.Int(0), fault_);
 }
 
@@ -121,8 +89,7 @@ std::unique_ptr<ir::Function> Run::Write(Graph graph) {
       Copy(output, AddressOf(outputs[i]), function_.BytesOf(outputs[i]));
     }
   });
-  code_.Call({}, code_.AddressOf("begin_step"),
-             {code_.Parameter(0), code_.Int(-1), code_.Int(0), code_.Int(0)});
+  launcher_.EndProfile();
   return function_.Finish();
 }
 
@@ -168,17 +135,22 @@ void Run::WriteBody(Graph body, std::vector<Fact> facts,
   const std::vector<Node> nodes = body.nodes();
   const std::vector<std::vector<Value>> dead = LastUses(body, nodes);
   function_.CheckKnown(facts);
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    WriteNode(nodes[i]);
-    if (!IsRegion(nodes[i])) function_.CheckKnown(facts);
-    for (Value value : dead[i]) Free(value);
+  for (size_t i = 0; i < nodes.size() && schedule_.concat_views; ++i) {
+    storage_.parts.merge(PartsOfConcat(nodes[i], dead[i], plan_));
   }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    WriteNode(nodes[i], dead[i]);
+    if (!IsRegion(nodes[i])) function_.CheckKnown(facts);
+    batch_.dead = Joined(std::move(batch_.dead), dead[i]);
+  }
+  RunBatch();
   take_outputs();
   for (Value value : dead.back()) Free(value);
 }
 
-void Run::WriteNode(Node node) {
-  if (!RunsOnHost(node)) return WriteStep(node);
+void Run::WriteNode(Node node, const std::vector<Value>& dead) {
+  if (!RunsOnHost(node)) return WriteStep(node, dead);
+  if (!node.Is("smelt.Dims")) RunBatch();
   if (node.Is("If")) return WriteIf(*this, node);
   if (node.Is("Loop")) return WriteLoop(*this, node);
   if (node.Is("smelt.Entropy")) {
@@ -195,33 +167,94 @@ void Run::WriteNode(Node node) {
   }
 }
 
-void Run::WriteStep(Node node) {
-  const Region region(node, layouts_);
+// The first part of a Concat settles its layout. A part that cannot follow stays on its own.
+Step Run::StepFor(const Region& region) {
+  const Value result = region.node().output();
+  const Value destination = region.Destination();
+  if (destination != result && !OnlyRegionsUse(destination)) {
+    storage_.layouts[destination] = RowMajor(destination.rank());
+  }
   Step step = templates_(region);
-  if (!step.layout.empty()) layouts_[node.output()] = step.layout;
+  if (!result) return step;
+  const Layout layout = step.layout.empty() ? RowMajor(result.rank()) : step.layout;
+  if (storage_.layouts.try_emplace(destination, layout).first->second != layout) {
+    if (storage_.parts.erase(result) == 0) throw std::logic_error("a settled layout was ignored");
+    return StepFor(region);
+  }
+  storage_.layouts[result] = layout;
+  return step;
+}
+
+void Run::WriteStep(Node node, const std::vector<Value>& dead) {
+  const Region region(node, storage_);
+  Step step = StepFor(region);
+  if (step.launches.empty()) {
+    batch_.written.insert(node.output());
+    return;
+  }
+  const auto task_work = static_cast<double>(Typical(step.flops + region.Bytes())) /
+                         static_cast<double>(std::max<int64_t>(1, Typical(step.launches[0].tasks)));
+  if (!MayJoinBatch(node, step, task_work)) RunBatch();
+  if (launcher_.waiting() == 0) batch_.task_work = task_work;
+
   auto launch = step.launches.begin();
   if (step.counted) {
-    WriteLaunch(std::move(*launch++), step, region, code_.Int(1, Scalar::kBool), 0);
+    WriteLaunch(std::move(*launch++), step, region, {}, Launcher::kNoStep);
+    RunBatch();
     function_.Bind({step.counted}, {code_.Load(Scalar::kI64, count_)});
   }
-
-  const Dim bytes = region.Bytes();
-  code_.Call(
-      {}, code_.AddressOf("begin_step"),
-      {code_.Parameter(0), code_.Int(steps_), function_.Emit(step.flops), function_.Emit(bytes)});
-  bundle_.AddStep(step.kind + "_" + std::to_string(steps_++), step.kind, {node});
-  for (Value output : node.outputs()) {
-    if (output) AllocateResult(output);
+  if (step.launches.size() > 1 || !Overwrite(*launch, dead, node.output())) {
+    for (Value output : node.outputs()) {
+      if (output) AllocateResult(output);
+    }
   }
   Expr has_work = code_.Int(1, Scalar::kBool);
   for (Expr size : function_.Emit(node.output().shape())) has_work = Both(has_work, size > 0);
+  int64_t number = steps_++;
+  bundle_.AddStep(step.kind + "_" + std::to_string(number), step.kind, {node});
   for (; launch != step.launches.end(); ++launch) {
-    WriteLaunch(std::move(*launch), step, region, has_work, step.flops + bytes);
+    WriteLaunch(std::move(*launch), step, region, has_work,
+                std::exchange(number, Launcher::kNoStep));
+    if (step.launches.size() > 1) RunBatch();
   }
+  for (Value operand : node.inputs()) batch_.read.insert(operand);
+  for (Value output : node.outputs()) batch_.written.insert(output);
 }
 
+// Threads share a loop evenly only if its tasks are about equal.
+bool Run::MayJoinBatch(Node node, const Step& step, double task_work) const {
+  const std::vector<Value> operands = node.inputs();
+  return schedule_.side_by_side && step.launches.size() == 1 && launcher_.waiting() > 0 &&
+         launcher_.waiting() < kLargestBatch && task_work <= 2 * batch_.task_work &&
+         batch_.task_work <= 2 * task_work &&
+         std::none_of(
+             operands.begin(), operands.end(),
+             [&](Value operand) { return batch_.written.contains(operand); });
+}
+
+void Run::RunBatch() {
+  launcher_.Flush();
+  for (Value value : std::exchange(batch_, {}).dead) Free(value);
+}
+
+bool Run::Overwrite(const Launch& launch, const std::vector<Value>& dead, Value result) {
+  if (!schedule_.in_place || output_numbers_.contains(result) || storage_.parts.contains(result) ||
+      addresses_.contains(result)) {
+    return false;
+  }
+  for (Value operand : launch.overwritable) {
+    if (std::find(dead.begin(), dead.end(), operand) != dead.end() &&
+        !batch_.read.contains(operand) && plan_.HandOver(operand, result)) {
+      Place(result, AddressOf(operand), false);
+      return true;
+    }
+  }
+  return false;
+}
+
+// Without `has_work`, the launch comes before the result's size is known.
 void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Expr has_work,
-                      Dim work) {
+                      int64_t number) {
   if (plan_.Knows({launch.scratch_bytes})) {
     plan_.NeedScratch(launch.scratch_bytes);
   } else {
@@ -229,7 +262,8 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
                                      {function_.Emit(launch.scratch_bytes)});
     function_.FailIf(Equal(scratch, code_.Null()), kOutOfMemory);
   }
-  const Expr whole_tasks = Select(has_work, function_.Emit(launch.tasks), code_.Int(0));
+  Expr whole_tasks = function_.Emit(launch.tasks);
+  if (has_work.present()) whole_tasks = Select(has_work, whole_tasks, code_.Int(0));
   Expr parts = code_.Int(1);
   if (launch.most_parts > 1) {
     const Expr wanted =
@@ -241,12 +275,15 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
   for (const Argument& argument : launch.arguments) closure.push_back(ValueOf(argument, parts));
   const std::string& name = library_.Add(std::move(launch.kernel), step.kind);
   kernels_.insert(name);
-  const Expr tasks = whole_tasks * parts;
-  code_.Call(
-      {}, code_.AddressOf("launch"),
-      {code_.Parameter(0), code_.AddressOf(name), Spill(closure), tasks, function_.Emit(work)});
+  launcher_.Add({.kernel = name,
+                 .closure = std::move(closure),
+                 .tasks = whole_tasks * parts,
+                 .step = number,
+                 .flops = function_.Emit(has_work.present() ? step.flops : 0),
+                 .bytes = function_.Emit(has_work.present() ? region.Bytes() : 0)});
   if (std::any_of(launch.arguments.begin(), launch.arguments.end(),
                   [](const Argument& one) { return one.kind == Argument::Kind::kFault; })) {
+    RunBatch();
     CheckFault(region);
   }
 }
@@ -305,7 +342,11 @@ void Run::Place(Value value, Expr address, bool owned) {
 }
 
 void Run::AllocateResult(Value value) {
-  if (const auto output = output_numbers_.find(value); output != output_numbers_.end()) {
+  if (addresses_.contains(value)) return;  // A Concat that has a part already.
+  if (const auto part = storage_.parts.find(value); part != storage_.parts.end()) {
+    AllocateResult(part->second.whole);
+    Place(value, AddressOf(part->second.whole), false);
+  } else if (const auto output = output_numbers_.find(value); output != output_numbers_.end()) {
     Place(value, AllocateOutput(value, output->second), false);
   } else if (plan_.Knows(value.shape())) {
     const Expr word =

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "plugins/codegen/host/host_function.h"
+#include "plugins/codegen/host/launcher.h"
 #include "plugins/codegen/host/plan.h"
 #include "plugins/codegen/host/program.h"
 #include "plugins/codegen/host/weights.h"
@@ -17,7 +18,8 @@ namespace smelt::codegen {
 
 class Run {
  public:
-  Run(Plan& plan, const Templates& templates, Library& library, BundleWriter& bundle);
+  Run(Plan& plan, const Templates& templates, const Schedule& schedule, Library& library,
+      BundleWriter& bundle);
 
   std::unique_ptr<ir::Function> Write(Graph graph);
 
@@ -46,10 +48,14 @@ class Run {
   ir::Expr Spill(const std::vector<ir::Expr>& words);
 
   void PlaceInputs(Graph graph);
-  void WriteNode(Node node);
-  void WriteStep(Node node);
+  void WriteNode(Node node, const std::vector<Value>& dead);
+  Step StepFor(const Region& region);
+  void WriteStep(Node node, const std::vector<Value>& dead);
+  bool MayJoinBatch(Node node, const Step& step, double task_work) const;
+  void RunBatch();
+  bool Overwrite(const Launch& launch, const std::vector<Value>& dead, Value result);
   void WriteLaunch(Launch launch, const Step& step, const Region& region, ir::Expr has_work,
-                   Dim work);
+                   int64_t number);
   ir::Expr ValueOf(const Argument& argument, ir::Expr parts);
   void CheckFault(const Region& region);
   void AllocateResult(Value value);
@@ -59,17 +65,27 @@ class Run {
 
   Plan& plan_;
   const Templates& templates_;
+  Schedule schedule_;
   Library& library_;
   BundleWriter& bundle_;
   HostFunction function_;
   ir::Builder& code_;
   Weights weights_;
+  Launcher launcher_;
   ir::Expr fault_;
   ir::Expr count_;
   ir::Expr spill_;
   size_t spill_words_ = 0;
 
-  Layouts layouts_;
+  // The steps that wait in the launcher, to run side by side.
+  struct Batch {
+    std::unordered_set<Value> read;
+    std::unordered_set<Value> written;
+    std::vector<Value> dead;  // Their memory is needed until then.
+    double task_work = 0;
+  } batch_;
+
+  Storage storage_;
   std::unordered_map<Value, ir::Expr> addresses_;
   std::unordered_set<Value> owned_;
   std::unordered_map<Value, int64_t> output_numbers_;

@@ -45,7 +45,7 @@ Kernel::Kernel(int vector_bytes)
     : vector_bytes_(vector_bytes),
       code_({}, {Scalar::kPointer, Scalar::kI64, Scalar::kI64, Scalar::kPointer}),
       indices_(code_),
-      launch_{.scratch_bytes = SMELT_MODULE_ALIGNMENT} {}  // The first word is for Once().
+      launch_{.scratch_bytes = SMELT_MODULE_ALIGNMENT} {}  // For Once(), and for the launcher.
 
 Expr Kernel::Word(Argument argument) {
   const bool is_number =
@@ -64,10 +64,15 @@ Expr Kernel::Word(Argument argument) {
   return code_.Argument(scalar, Advance(code_.Parameter(kClosure), slot * kWordBytes));
 }
 
-Memory Kernel::Input(Value value, const Packing& packing) {
+Memory Kernel::Tensor(Value value, const Packing& packing) {
   return {.address = Word({.kind = Argument::Kind::kTensor, .value = value, .packing = packing}),
           .scalar = StoredScalar(value),
           .is_read_only = true};
+}
+
+Memory Kernel::Input(Value value, const Packing& packing) {
+  must_stay_.insert(value);
+  return Tensor(value, packing);
 }
 
 Memory Kernel::Output(Value value) { return {Input(value).address, StoredScalar(value)}; }
@@ -147,13 +152,14 @@ void Kernel::Unrolled(const Shape& shape, const std::function<void(const Indices
 
 void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::optional<Part> part) {
   const Expr begin = part ? part->begin : code_.Int(0);
-  Expr end = Emit(extent);
+  const bool is_shortened = !part && extent == shortened_;
+  Expr end = is_shortened ? shortened_end_ : Emit(extent);
   int64_t span = Trips(extent);
   if (part) {
     end = IsMultiple(extent, part->size) ? begin + part->size : Min(begin + part->size, end);
     span = std::min(span, part->size);
   }
-  const bool has_tail = !IsMultiple(extent, lanes);
+  const bool has_tail = is_shortened || !IsMultiple(extent, lanes);
   const Expr whole_end = has_tail ? end & -lanes : end;
 
   const Expr outer_mask = std::exchange(tail_mask_, {});
@@ -168,6 +174,13 @@ void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::option
   }
   tail_mask_ = outer_mask;
   lanes_ = outer_lanes;
+}
+
+void Kernel::Shortened(Dim extent, Expr end, const std::function<void()>& body) {
+  shortened_ = extent;
+  shortened_end_ = end;
+  body();
+  shortened_ = {};
 }
 
 void Kernel::Unmasked(const std::function<void()>& body) {
@@ -242,6 +255,18 @@ void Kernel::Store(const Memory& memory, const Index& offset, Expr value) {
   }
 }
 
+Expr Kernel::LoadElement(Value operand, const Packing& packing, const Index& offset, Expr guard) {
+  loads_since_store_.emplace_back(operand, offset);
+  return Load(Tensor(operand, packing), offset, guard);
+}
+
+void Kernel::StoreElement(Value result, const Index& offset, Expr value) {
+  for (const auto& [operand, loaded_at] : std::exchange(loads_since_store_, {})) {
+    if (loaded_at != offset) must_stay_.insert(operand);
+  }
+  Store(Output(result), offset, value);
+}
+
 void Kernel::FailIf(Expr condition, Expr guard, Fault fault) {
   condition = Both(condition, guard);
   if (condition.lanes() > 1) condition = Any(Both(condition, tail_mask_));
@@ -255,6 +280,12 @@ void Kernel::FailIf(Expr condition, Expr guard, Fault fault) {
 
 std::optional<Launch> Kernel::Finish() {
   if (abandoned_) return std::nullopt;
+  for (const auto& load : loads_since_store_) must_stay_.insert(load.first);
+  for (const Argument& argument : launch_.arguments) {
+    if (argument.value && !must_stay_.contains(argument.value)) {
+      launch_.overwritable.push_back(argument.value);
+    }
+  }
   launch_.kernel = code_.Finish();
   return std::move(launch_);
 }

@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "plugins/codegen/index/index_space.h"
@@ -69,6 +71,9 @@ class Kernel {
   };
   void VectorLoop(Dim extent, int lanes, const LoopBody& body, std::optional<Part> part = {});
 
+  // Writes `body` with every VectorLoop over all of `extent` ending early, at `end`.
+  void Shortened(Dim extent, ir::Expr end, const std::function<void()>& body);
+
   // Writes `body` as if the open VectorLoop had no missing lanes, for vectors along another axis.
   void Unmasked(const std::function<void()>& body);
 
@@ -83,6 +88,11 @@ class Kernel {
   ir::Expr Load(const Memory& memory, const Index& offset, ir::Expr guard = {});
   void Store(const Memory& memory, const Index& offset, ir::Expr value);
 
+  // The same for an operand and for the result, of which each element is stored once. An operand
+  // that is only ever loaded at the offset of the next store can be overwritten by the result.
+  ir::Expr LoadElement(Value operand, const Packing& packing, const Index& offset, ir::Expr guard);
+  void StoreElement(Value result, const Index& offset, ir::Expr value);
+
   // Makes the run fail if `condition` holds in a lane that exists and is within `guard`.
   void FailIf(ir::Expr condition, ir::Expr guard, Fault fault);
 
@@ -93,6 +103,7 @@ class Kernel {
 
  private:
   ir::Expr Word(Argument argument);
+  Memory Tensor(Value value, const Packing& packing);
   ir::Expr Address(Memory memory, const Index& offset);
   ir::Expr AddressOrZeros(const Memory& memory, const Index& offset, ir::Expr guard);
 
@@ -102,7 +113,11 @@ class Kernel {
   Launch launch_;
   ir::Expr tail_mask_;
   int lanes_ = 1;
+  Dim shortened_;
+  ir::Expr shortened_end_;
   bool abandoned_ = false;
+  std::vector<std::pair<Value, Index>> loads_since_store_;
+  std::set<Value> must_stay_;  // Operands that the result cannot overwrite.
 };
 
 // Writes a kernel in each of `count` ways, and keeps the one that should run fastest, with the

@@ -46,6 +46,7 @@ struct Launch {
   Dim tasks;
   Dim scratch_bytes;
   int64_t most_parts = 1;  // Where threads would idle, the host may cut each task this many ways.
+  std::vector<Value> overwritable;  // Operands whose memory the result may take.
 };
 
 // How one node is computed.

@@ -3,10 +3,11 @@
 //
 //   for each task: a head, and a block of its queries
 //     arrange the head's keys and values in panels, unless the last task did
-//     scores = queries * keys
+//     scores = queries * keys, but for those that a mask hides from the whole block
 //     scores = weigh(scores), row by row
 //     finish(scores * values)
 
+#include "plugins/cpu/kernels/mask.h"
 #include "plugins/cpu/kernels/matmul.h"
 
 namespace smelt::cpu {
@@ -40,10 +41,12 @@ class Panels {
     });
   }
 
-  void Multiply(Kernel& kernel, const Tile::Rows& left, Expr rows, const Tile::Rows& sums,
-                int64_t depth_block) const {
-    ForEachDepthBlock(kernel, tile_.Narrowed(product_.depth), depth_block, [&](Expr k, Expr depth) {
-      kernel.Loop(count_, [&](const Index& panel) {
+  // By the operand's first `height` rows and `width` columns.
+  void Multiply(Kernel& kernel, const Tile::Rows& left, Expr rows, Expr height, Expr width,
+                const Tile::Rows& sums, int64_t depth_block) const {
+    ForEachDepthBlock(tile_.Narrowed(height), depth_block, [&](Expr k, Expr depth) {
+      kernel.code().For(CeilDiv(width, tile_.columns()), [&](Expr number) {
+        const Index panel = kernel.indices().Below(number, kernel.Size(count_));
         const Expr column = kernel.indices().Emit(panel * tile_.columns());
         tile_.Multiply(rows, {.left = {left.first.At(k), left.stride},
                               .panel = At(kernel, panel).At(k * tile_.columns()),
@@ -75,7 +78,8 @@ class AttentionWriter {
         scores_tile_(machine, ComputedScalar(scores_.product), scores_.columns),
         mix_tile_(machine, ComputedScalar(mix_.product), mix_.columns),
         blocks_(mix_.rows, kTilesInBlock * scores_tile_.rows()),
-        depth_block_(machine.target.depth_block) {}
+        depth_block_(machine.target.depth_block),
+        mask_(machine.skips_hidden_keys ? Mask::Find(region, scores, mix) : std::nullopt) {}
 
   Dim flops() const { return scores_.flops() + mix_.flops(); }
 
@@ -110,16 +114,22 @@ class AttentionWriter {
         scores_.GatherRow(elements, head, row, queries.At(local));
         scores_tile_.NarrowRow(kernel, queries.At(local), scores_.depth);
       });
-      keys.Multiply(kernel, queries, rows, scores, depth_block_);
+      const Expr keys_in_use =
+          mask_ ? mask_->KeysInUse(kernel, mix_, head, first, rows) : kernel.Emit(mix_.depth);
+      keys.Multiply(kernel, queries, rows, kernel.Emit(scores_.depth), keys_in_use, scores,
+                    depth_block_);
       for_each_row([&](Expr local, const Index& row) {
         const Memory line = scores.At(local);
         elements.Supply(scores_.product, [&kernel, line](const Point& at) {
           return kernel.Load(line, at.index.back());
         });
-        mix_.GatherRow(elements, head, row, line);
-        mix_tile_.NarrowRow(kernel, line, mix_.depth);
+        kernel.Shortened(mask_ ? mix_.depth : Dim(), keys_in_use, [&] {
+          mix_.GatherRow(elements, head, row, line);
+          mix_tile_.NarrowRow(kernel, line, mix_.depth);
+        });
       });
-      values.Multiply(kernel, scores, rows, mixed, depth_block_);
+      values.Multiply(kernel, scores, rows, keys_in_use, kernel.Emit(mix_.columns), mixed,
+                      depth_block_);
       for_each_row([&](Expr local, const Index& row) {
         kernel.VectorLoop(mix_.columns, mix_tile_.lanes(), [&](const Index& column) {
           elements.Finish(mix_.product, mix_.Position(kernel, head, row, column),
@@ -137,6 +147,7 @@ class AttentionWriter {
   Tile mix_tile_;
   Blocks blocks_;
   int64_t depth_block_;
+  std::optional<Mask> mask_;
 };
 
 }  // namespace

@@ -36,8 +36,7 @@ class ConvOperands : public Operands {
         depth == filter[0] && matrices == 1 &&
         conv.attribute("pads").Ints() == std::vector<int64_t>(2 * (rank - 2), 0) &&
         conv.attribute("strides").Ints() == std::vector<int64_t>(rank - 2, 1);
-    if (reads_each_pixel && region.IsStored(x) &&
-        SameOrder(x.shape(), region.LayoutOf(x), ChannelsLast(x.rank()))) {
+    if (reads_each_pixel && region.IsDense(x, ChannelsLast(x.rank()))) {
       dense_left = region.Outside(x);
     }
 

@@ -32,8 +32,9 @@ bool MixesChannelsWithPositions(const Use& use) {
 
 std::optional<codegen::Layout> WantedLayout(const codegen::Region& region) {
   const int64_t rank = region.result().rank();
-  std::optional<codegen::Layout> wanted;
-  for (const Use& outer : region.node().output().uses()) {
+  std::optional<codegen::Layout> wanted = region.SettledLayout();
+  if (wanted) return wanted;
+  for (const Use& outer : region.Destination().uses()) {
     if (!codegen::IsRegion(outer.node)) return codegen::RowMajor(rank);
     for (const Use& use : Readers(outer)) {
       if (IsConvolved(use)) wanted = codegen::ChannelsLast(rank);

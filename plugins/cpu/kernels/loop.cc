@@ -275,17 +275,22 @@ Launch CopyLaunch(const Region& region, Value source, const Machine& machine) {
   return NestWriter(region, source, machine).Write({layout}, layout);
 }
 
-// A nest for each part, so that no element has to ask which part it is in.
+// A nest for each part that is not in its place yet, so that no element has to ask which part it is
+// in.
 Step ConcatStep(const Region& region, const Machine& machine) {
   const Node concat = region.result().producer();
   const int64_t axis = AxisOf(concat);
-  Step step{.kind = "concat", .flops = 0};
   std::vector<Layout> layouts = LayoutsToTry(region);
+  Step step{.kind = "concat", .flops = 0, .layout = layouts[0]};
   Shape origin(concat.output().rank(), 0);
   for (Value part : concat.inputs()) {
-    step.launches.push_back(NestWriter(region, part, machine, origin).Write(layouts, step.layout));
-    step.launches.back().tasks *= Min(Product(part.shape()), 1);
-    layouts = {step.layout};
+    const Part* place = region.IsStored(part) ? region.PartOf(part) : nullptr;
+    if (place == nullptr || place->whole != region.Destination() || place->start != origin[axis]) {
+      step.launches.push_back(
+          NestWriter(region, part, machine, origin).Write(layouts, step.layout));
+      step.launches.back().tasks *= Min(Product(part.shape()), 1);
+      layouts = {step.layout};
+    }
     origin[axis] += part.dim(axis);
   }
   return step;

@@ -26,8 +26,8 @@ MatMulOperands::MatMulOperands(const Region& region, Node matmul, bool joins_bat
   Value stored = left_;
   while (!region.IsStored(stored) && stored.producer().Is("Reshape"))
     stored = stored.producer().input(0);
-  if (region.IsStored(stored) && Product(left_.shape()) == matrices * rows * depth &&
-      SameOrder(stored.shape(), region.LayoutOf(stored), RowMajor(stored.rank()))) {
+  if (region.IsDense(stored, RowMajor(stored.rank())) &&
+      Product(left_.shape()) == matrices * rows * depth) {
     dense_left = region.Outside(stored);
   }
 

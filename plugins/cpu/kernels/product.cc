@@ -111,7 +111,7 @@ class ProductWriter {
     const Memory all_sums =
         kernel.Scratch(tile_.scalar(), blocks_.size * order_.columns * order_.group);
     const Expr columns = kernel.code().Int(order_.columns);
-    ForEachDepthBlock(kernel, depth_, order_.depth_block, [&](Expr k, Expr depth) {
+    ForEachDepthBlock(kernel.Emit(depth_), order_.depth_block, [&](Expr k, Expr depth) {
       kernel.code().For(task.panels, [&](Expr number) {
         const Index start =
             (task.group * order_.group + kernel.indices().Below(number, order_.group)) *
@@ -234,11 +234,9 @@ Blocks::Blocks(Dim extent, int64_t largest, int64_t unit)
   count = CeilDiv(extent, size);
 }
 
-void ForEachDepthBlock(Kernel& kernel, Dim depth, int64_t block,
-                       const std::function<void(Expr, Expr)>& body) {
-  const Expr end = kernel.Emit(depth);
-  kernel.code().For(kernel.code().Int(0), Max(end, 1), block, 1,
-                    [&](Expr first) { body(first, Min(end - first, block)); });
+void ForEachDepthBlock(Expr depth, int64_t block, const std::function<void(Expr, Expr)>& body) {
+  depth.builder().For(Like(depth, 0), Max(depth, 1), block, 1,
+                      [&](Expr first) { body(first, Min(depth - first, block)); });
 }
 
 Step ProductStep(const Region& region, const std::vector<const Operands*>& views,

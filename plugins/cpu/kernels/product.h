@@ -55,7 +55,7 @@ struct Blocks {
 };
 
 // Calls `body` with the first step of each block of the depth, and its length. There is always one.
-void ForEachDepthBlock(codegen::Kernel& kernel, Dim depth, int64_t block,
+void ForEachDepthBlock(ir::Expr depth, int64_t block,
                        const std::function<void(ir::Expr, ir::Expr)>& body);
 
 }  // namespace smelt::cpu

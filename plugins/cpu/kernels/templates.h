@@ -22,6 +22,7 @@ struct Machine {
   const Target& target;
   codegen::Library& library;
   bool uses_winograd;
+  bool skips_hidden_keys;
   Products products;
 };
 

@@ -25,7 +25,10 @@ class Tile {
   // In bf16, each four bytes of an operand hold two steps of the depth. Operands are gathered in
   // f32, and then narrowed where they lie; otherwise narrowing does nothing.
   bool pairs_steps() const { return products_ != Products::kExact; }
-  Dim Narrowed(Dim depth) const { return pairs_steps() ? CeilDiv(depth, 2) : depth; }
+  template <typename Size>
+  Size Narrowed(Size depth) const {
+    return pairs_steps() ? CeilDiv(depth, 2) : depth;
+  }
   void NarrowRow(codegen::Kernel& kernel, const codegen::Memory& row, Dim depth) const;
   void NarrowPanel(codegen::Kernel& kernel, const codegen::Memory& panel, Dim depth) const;
 

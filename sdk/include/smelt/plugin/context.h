@@ -41,6 +41,11 @@ class Context {
   std::string_view StringOption(std::string_view name) const {
     return abi::FromC(abi::host->option_string(call_, abi::ToC(name)));
   }
+  // Whether a string option, as a list with commas, has this item.
+  bool OptionLists(std::string_view name, std::string_view item) const {
+    const auto fenced = [](std::string_view text) { return "," + std::string(text) + ","; };
+    return fenced(StringOption(name)).find(fenced(item)) != std::string::npos;
+  }
 
   // Adds to a figure in the pass's line of the report.
   void Count(std::string_view name, int64_t amount = 1) const {
