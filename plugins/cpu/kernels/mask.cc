@@ -14,18 +14,23 @@ using ir::Expr;
 constexpr double kHidden = -3e38;
 constexpr double kOrdinary = -1e30;
 
-bool ReplacesNanByZero(Node node) {
-  const Node test = node.input(0).producer();
-  return node.Is("Where") && test.Is("IsNaN") && test.input(0) == node.input(2) &&
-         node.input(1).scalar() == 0.0;
+// The x of Where(x == x, x, 0), or of Where(Not(x == x), 0, x).
+Value WithNanAsZero(Node node) {
+  Node test = node.input(0).producer();
+  const bool is_inverted = test.Is("Not");
+  if (is_inverted) test = test.input(0).producer();
+  const Value x = node.input(is_inverted ? 2 : 1);
+  const bool matches = node.Is("Where") && test.Is("Equal") && test.inputs() == std::vector{x, x} &&
+                       node.input(is_inverted ? 1 : 2).scalar() == 0.0;
+  return matches ? x : Value();
 }
 
 Node SoftmaxBehind(Value weights) {
-  for (Node node = weights.producer();;) {
-    if (node.Is("Softmax")) return node;
-    if (!node.Is("Reshape") && !ReplacesNanByZero(node)) return {};
-    node = node.input(node.Is("Where") ? 2 : 0).producer();
+  Node node = weights.producer();
+  while (node && !node.Is("Softmax")) {
+    node = (node.Is("Reshape") ? node.input(0) : WithNanAsZero(node)).producer();
   }
+  return node;
 }
 
 std::unordered_set<Value> Descendants(const Region& region, Value from) {
