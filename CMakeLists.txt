@@ -18,6 +18,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-O2 -Wall -Wextra -Werror -Wno-missing-field-initializers)
 add_compile_definitions(NDEBUG)
 
+if(SMELT_SANITIZERS)
+  add_compile_options(-fsanitize=${SMELT_SANITIZERS} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${SMELT_SANITIZERS})
+  add_compile_definitions(NDEBUG_SANITIZER)  # or Abseil's tables change their layout
+endif()
+
 include(cmake/targets.cmake)
 enable_testing()
 

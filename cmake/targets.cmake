@@ -2,6 +2,7 @@
 
 # Everything that users get; the default target adds the tests.
 add_custom_target(product)
+add_custom_target(unit_tests)
 
 set(SMELT_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/smelt/plugins)
 
@@ -46,7 +47,10 @@ function(smelt_plugin name)
   smelt_expose_folder(${target} PRIVATE)
   target_link_libraries(${target} PRIVATE smelt_sdk ${ARGN})
   target_compile_definitions(${target} PRIVATE SMELT_VERSION="${PROJECT_VERSION}")
-  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  if(NOT SMELT_SANITIZERS)  # whose functions come from the host
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME smelt_${name} LIBRARY_OUTPUT_DIRECTORY ${SMELT_PLUGIN_DIR})
   add_dependencies(product ${target})
@@ -60,5 +64,6 @@ function(smelt_test target)
   target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   target_compile_options(${target} PRIVATE -O0)  # compiles in half the time
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  add_dependencies(unit_tests ${target})
   add_test(NAME ${target} COMMAND ${target} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

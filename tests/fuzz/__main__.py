@@ -2,8 +2,8 @@
 
 A failure is shrunk and saved in build/fuzz. The exit status is 1 if there was one.
 
-  ./dev exec python -m tests.fuzz --count 20000
-  ./dev exec python -m tests.fuzz --replay build/fuzz/compile-12.onnxtxt
+  ./dev fuzz-graphs --count 20000
+  ./dev fuzz-graphs --replay build/fuzz/compile-12.onnxtxt
 """
 
 import argparse
@@ -44,7 +44,9 @@ def explore(judge, options):
 
 def main():
     parser = argparse.ArgumentParser(
-        "tests.fuzz", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        "./dev fuzz-graphs",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--count", type=int, default=1000)

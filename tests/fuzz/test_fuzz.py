@@ -1,4 +1,4 @@
-"""The first seeds. `python -m tests.fuzz` goes on from here."""
+"""The first seeds. `./dev fuzz-graphs` goes on from here."""
 
 import onnx
 import pytest
