@@ -31,6 +31,6 @@ foreach(folder IN ITEMS
     proto sdk/include sdk/support sdk/runtime sdk/client sdk/cli sdk/python
     server/graph server/ops server/onnx server/host server/pipeline server/store
     server/worker server/service
-    plugins/simplify plugins/fusion plugins/codegen plugins/cpu tests)
+    plugins/simplify plugins/fusion plugins/codegen plugins/native plugins/cpu plugins/cuda tests)
   add_subdirectory(${folder})
 endforeach()

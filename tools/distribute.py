@@ -4,9 +4,11 @@ bin/                 the programs
 lib/                 libsmelt_rt, cmake/Smelt, smelt/plugins, and in smelt/libs what they all need
 include/             the SDK
 python/smelt         the Python package
+share/doc/smelt      the licences
 """
 
 import argparse
+import json
 import os
 import platform
 import re
@@ -25,6 +27,7 @@ TOOLCHAIN = Path(os.environ["SMELT_TOOLCHAIN"])
 PROGRAMS = ("bin/smelt", "bin/smeltd", "bin/smelt-worker")
 RUNTIME = "libsmelt_rt.so.1"
 LIBRARIES = "lib/smelt/libs"
+COMPILED_IN = ("cli11", "dlpack", "eigen", "libboost-headers", "lld", "nlohmann_json")
 
 
 def output_of(*command: str | Path) -> str:
@@ -61,12 +64,27 @@ def toolchain_libraries(binary: Path) -> set[Path]:
     return {path for path in paths if path.is_relative_to(TOOLCHAIN)}
 
 
+def copy_licences(libraries: set[Path], folder: Path) -> None:
+    """Of the packages that own these libraries, and of those that are compiled in."""
+    files = {str(library.relative_to(TOOLCHAIN)) for library in map(Path.resolve, libraries)}
+    for record in TOOLCHAIN.glob("conda-meta/*.json"):
+        package = json.loads(record.read_text())
+        if package["name"] in COMPILED_IN or files.intersection(package["files"]):
+            own = folder / package["name"]
+            own.mkdir(parents=True, exist_ok=True)
+            (own / "PACKAGE").write_text("{name} {version}: {license}\n".format(**package))
+            if (texts := Path(package["extracted_package_dir"]) / "info/licenses").exists():
+                copy_folder(texts, own)
+
+
 def install_home(prefix: Path) -> None:
     """Everything but the Python package."""
     binaries = [*(BUILD / name for name in PROGRAMS), *BUILD.glob("lib/smelt/plugins/*.so")]
     for binary in binaries:
         copy_binary(binary, prefix / binary.relative_to(BUILD), prefix / LIBRARIES, prefix / "lib")
-    for library in set().union(*map(toolchain_libraries, binaries)):
+    libraries = set().union(*map(toolchain_libraries, binaries))
+    copy_licences(libraries, prefix / "share/doc/smelt/third-party")
+    for library in libraries:
         copy_file(library, prefix / LIBRARIES / library.name)
 
     copy_binary(BUILD / "lib" / RUNTIME, prefix / "lib" / RUNTIME)

@@ -43,6 +43,22 @@ use_toolchain() {
   install_once "$SMELT_TOOLCHAIN" create_environment "$SMELT_TOOLCHAIN" environment.yml
   export PATH=$SMELT_TOOLCHAIN/bin:$PATH
   export CCACHE_DIR=$SMELT_CACHE/ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+  export SMELT_CUDA=${SMELT_CUDA-$(find_cuda)}
+}
+
+OWN_CUDA=$SMELT_CACHE/cuda-$(digest tools/cuda.yml)
+
+install_cuda() { install_once "$OWN_CUDA" create_environment "$OWN_CUDA" tools/cuda.yml; }
+
+# Prints the first toolkit that has CUDA 13 and cuDNN, if there is one.
+find_cuda() {
+  local root
+  for root in "$OWN_CUDA" "${CUDA_HOME:-}" /usr/local/cuda; do
+    if [ -e "$root/include/cudnn.h" ] && compgen -G "$root/lib*/libnvrtc.so.13" >/dev/null; then
+      echo "$root"
+      return
+    fi
+  done
 }
 
 use_arm_tools() {
@@ -62,7 +78,7 @@ create_venv() {
   "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$2"
 }
 
-# use_python dev|bench
+# use_python dev|bench|page
 use_python() {
   use_toolchain
   local requirements=tools/requirements-$1.txt

@@ -7,7 +7,12 @@
 
 namespace smelt::codegen {
 
+bool IsOtherBackends(Node node) {
+  return node.Is("smelt.Region") && node.attribute("part").Int(-1) >= 0;
+}
+
 bool IsRegion(Node node) {
+  if (IsOtherBackends(node)) return false;
   return node.IsAny({"smelt.Region", "MatMul"}) || FindElementRule(node) != nullptr;
 }
 

@@ -26,6 +26,8 @@ struct Storage {
   std::unordered_map<Value, Part> parts;
 };
 
+// A region that another backend has compiled is a part, and no region to this one.
+bool IsOtherBackends(Node node);
 bool IsRegion(Node node);
 
 // Anything else reads a tensor as one row-major block.

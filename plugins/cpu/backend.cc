@@ -1,4 +1,4 @@
-// The CPU backend: what it accepts, which template computes each node, and the bundle's files.
+// The CPU backend: which template computes each node, and the bundle's files.
 
 #include "smelt/plugin/backend.h"
 
@@ -6,64 +6,20 @@
 #include <stdexcept>
 #include <string>
 
+#include "plugins/codegen/coverage.h"
 #include "plugins/codegen/host/program.h"
-#include "plugins/codegen/host/weights.h"
 #include "plugins/cpu/kernels/templates.h"
-#include "plugins/cpu/native/native.h"
+#include "plugins/cpu/launcher.h"
+#include "plugins/native/native.h"
 
 namespace smelt::cpu {
 namespace {
 
-struct UnfusedTemplate {
-  std::string_view op;
-  Step (*write)(const Region&, const Machine&);
-};
-
-constexpr UnfusedTemplate kUnfusedTemplates[] = {
-    {"CumSum", CumSumStep},     {"NonZero", NonZeroStep}, {"ScatterElements", ScatterStep},
-    {"ScatterND", ScatterStep}, {"TopK", TopKStep},
-};
-
-const UnfusedTemplate* FindUnfusedTemplate(Node node) {
-  for (const UnfusedTemplate& entry : kUnfusedTemplates) {
-    if (node.Is(entry.op)) return &entry;
-  }
-  return nullptr;
-}
-
 Step WriteStep(const Region& region, const Machine& machine) {
-  if (const UnfusedTemplate* unfused = FindUnfusedTemplate(region.node())) {
-    return unfused->write(region, machine);
-  }
   const std::vector<Node> products = region.NodesOf({"MatMul", "Conv"});
+  if (products.empty()) return StepWithoutProducts(region, machine.target.vector_bytes);
   if (products.size() == 2) return AttentionStep(region, products[0], products[1], machine);
-  if (products.size() == 1) {
-    return (products[0].Is("Conv") ? ConvStep : MatMulStep)(region, products[0], machine);
-  }
-  return (region.result().producer().Is("Concat") ? ConcatStep : LoopStep)(region, machine);
-}
-
-bool KeepsWhole(Node node, const Context& context) {
-  const Value x = node.input(0);
-  if (!IsFloat(x.element_type()) || context.OptionLists("expand", node.op())) return false;
-  return node.IsAny({"Gelu", "Sigmoid"}) ||
-         (node.Is("Softmax") && codegen::AxisOf(node, -1) == x.rank() - 1);
-}
-
-Outcome Supports(Node node, const Context&) {
-  if (!codegen::IsRegion(node) && !codegen::RunsOnHost(node) &&
-      FindUnfusedTemplate(node) == nullptr) {
-    return Decline("no kernel computes it");
-  }
-  for (Value value : codegen::Joined(node.inputs(), node.outputs())) {
-    if (value && !codegen::ScalarOf(value.element_type())) {
-      return Decline("it has elements of type " + std::string(NameOf(value.element_type())));
-    }
-  }
-  if (node.IsAny({"GatherND", "ScatterND"}) && !node.input(1).dim(-1).is_constant()) {
-    return Decline("the length of its index tuples is not fixed");
-  }
-  return Ok();
+  return (products[0].Is("Conv") ? ConvStep : MatMulStep)(region, products[0], machine);
 }
 
 std::vector<const char*> Architectures() {
@@ -111,16 +67,21 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
   const codegen::Schedule schedule{.in_place = is_on("in-place"),
                                    .concat_views = is_on("concat-views"),
                                    .side_by_side = is_on("side-by-side")};
+  Launcher launcher(library);
   const int64_t plan_words = codegen::WriteProgram(
-      graph, [&](const Region& region) { return WriteStep(region, machine); }, schedule, library,
-      bundle);
-  if (bundle.BoolOption("keep-ir")) {
-    for (const auto& function : library.module()) {
-      const std::string text = function->name + " " + ir::Print(*function) + "\n";
+      graph, [&](const Region& region) { return WriteStep(region, machine); }, schedule, launcher,
+      library, bundle);
+  for (const auto& function : library.module()) {
+    if (function->runs_once && !bundle.BoolOption("keep-ir")) continue;
+    const std::string text = function->name + " " + ir::Print(*function) + "\n";
+    if (!function->runs_once) bundle.SetCode(function->name, text);
+    if (bundle.BoolOption("keep-ir"))
       SMELT_TRY(bundle.Append("kernels.txt", std::as_bytes(std::span(text))));
-    }
   }
-  const std::string module = BuildLibrary(library.module(), plan_words, target);
+  const std::string module =
+      native::BuildLibrary(library.module(), plan_words,
+                           {target.triple, target.is_x86() ? target.name : "generic",
+                            target.features, target.vector_bytes});
   return bundle.Append("module.so", std::as_bytes(std::span(module)));
 }
 
@@ -128,7 +89,7 @@ const Registered kBackend(Backend{
     .name = "cpu",
     .doc = "Vectorized, multithreaded machine code for x86-64 and AArch64.",
     .architectures = Architectures(),
-    .fingerprint = ToolchainVersion(),
+    .fingerprint = native::ToolchainVersion(),
     .options =
         {{"keep-ir", OptionType::kBool, "false",
           "Adds the kernel IR to the bundle, as kernels.txt."},
@@ -147,8 +108,8 @@ const Registered kBackend(Backend{
          {"tile-like", OptionType::kString, "",
           "For testing: the vector width and tiles of this architecture, and bf16 without "
           "its instruction."}},
-    .keeps_whole = KeepsWhole,
-    .supports = Supports,
+    .keeps_whole = codegen::KeepsWhole,
+    .supports = codegen::Supports,
     .compile = Compile,
 });
 

@@ -99,7 +99,7 @@ class Chain {
 Node MixOf(const std::vector<Node>& scores) {
   const Value weights = scores.back().output();
   const Node mix = weights.only_user();
-  if (std::none_of(scores.begin(), scores.end(), [](Node node) { return node.Is("Softmax"); }) ||
+  if (std::ranges::count_if(scores, [](Node node) { return node.Is("Softmax"); }) != 1 ||
       !mix.Is("MatMul") || mix.input(0) != weights || mix.graph() != scores[0].graph() ||
       weights.element_type() != scores[0].output().element_type()) {
     return {};

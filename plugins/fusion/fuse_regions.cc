@@ -35,7 +35,7 @@ const Registered kRegions(Pass{
     .name = "fuse-regions",
     .doc = "Groups operators into regions that each run as one kernel.",
     .kind = PassKind::kBackend,
-    .targets = {"cpu"},
+    .targets = {"cpu", "cuda"},
     .stages = {"fuse"},
     .order = 1000,  // After the patterns of other plugins.
     .options = Options(),

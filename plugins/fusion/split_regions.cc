@@ -34,7 +34,7 @@ bool IsOneKernel(Graph body) {
 }
 
 Outcome Split(Node region, Rewriter& graph) {
-  if (IsOneKernel(region.body())) return NoMatch();
+  if (region.attribute("part").Int(-1) >= 0 || IsOneKernel(region.body())) return NoMatch();
   return graph.Replace(region, graph.Inline(region.body(), region.inputs()));
 }
 
@@ -44,7 +44,7 @@ const Registered kPass(Pass{
     .kind = PassKind::kBackend,
     .level = 0,
     .required = true,
-    .targets = {"cpu"},
+    .targets = {"cpu", "cuda"},
     .stages = {"fuse", "schedule"},
     .order = 900,
     .rules = {{"smelt.Region", Split}},

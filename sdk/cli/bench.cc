@@ -38,7 +38,8 @@ absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Contex
     return SecondsSince(start);
   };
   const auto measure_peak = [&] {
-    return flags.profile ? MeasureFmaPeak(bundle.target(), context.threads()) : 0;
+    const bool is_on_cpu = !std::string_view(bundle.target()).starts_with("cuda");
+    return flags.profile && is_on_cpu ? MeasureFmaPeak(bundle.target(), context.threads()) : 0;
   };
 
   const double first = time_run();

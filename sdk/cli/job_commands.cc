@@ -45,7 +45,7 @@ class JobCommand {
     if (compiles_) {
       flags.push_back({"--target", "BACKEND[:ARCH]", &target_,
                        "As in cpu:x86-64-v3; cpu, the default, is this machine's processor"});
-      flags.push_back({"--fallback", "BACKEND", &options_.fallback,
+      flags.push_back({"--fallback", "BACKEND[:ARCH]", &options_.fallback,
                        "Takes the operators that the target's backend lacks"});
       flags.push_back({.names = "--precision",
                        .value = &options_.precision,
@@ -108,6 +108,7 @@ class JobCommand {
   JobOutcome Submit(Client& client) const {
     ProgressDisplay progress;
     Job job = job_;
+    job.options.set_detailed_report(compiles_ && ReportIs(".html"));
     if (!quiet_) job.on_activity = [&progress](const Activity& now) { progress.Show(now); };
     return compiles_ ? client.Compile(job, target_) : client.Optimize(job);
   }

@@ -46,10 +46,11 @@ void PrintTable(const char* names, const char* remarks, const std::vector<Row>& 
                "GB/s", remarks);
   for (const Row& row : rows) {
     const double rate = row.seconds > 0 ? 1 / row.seconds : 0;
-    absl::PrintF("%-*s %9.4f %5.1f%% %8.1f %6.0f%% %7.1f  %s\n", width, Printable(row.name),
+    absl::PrintF("%-*s %9.4f %5.1f%% %8.1f %7s %7.1f  %s\n", width, Printable(row.name),
                  row.seconds * 1e3, total_seconds > 0 ? 100 * row.seconds / total_seconds : 0,
-                 row.flops * rate * 1e-9, 100 * row.flops * rate / peak, row.bytes * rate * 1e-9,
-                 Printable(row.remark));
+                 row.flops * rate * 1e-9,
+                 peak > 0 ? absl::StrFormat("%.0f%%", 100 * row.flops * rate / peak) : "",
+                 row.bytes * rate * 1e-9, Printable(row.remark));
   }
   absl::PrintF("\n");
 }
@@ -88,6 +89,7 @@ void Profile::Print(double peak) {
 
   PrintTable("step", "nodes", steps, total.seconds, peak);
   PrintTable("kind", "steps", kinds, total.seconds, peak);
+  if (peak == 0) return;
   absl::PrintF("%.3g GFLOP; the f32 FMA peak, measured now, is %.1f GFLOP/s\n", total.flops * 1e-9,
                peak * 1e-9);
 }

@@ -41,16 +41,29 @@ std::string Verdict(const v1::VerificationReport& verification) {
 
 void AddBundleRows(const v1::BundleSummary& bundle, Table& table) {
   table.rows.push_back({"target", bundle.target()});
+  constexpr std::string_view kSteps = "steps_";
+  std::vector<std::string> steps;
   for (const auto& [name, value] : Sorted(bundle.figures())) {
+    if (name.starts_with(kSteps)) {
+      steps.push_back(absl::StrCat(value, " ", name.substr(kSteps.size())));
+      continue;
+    }
     std::string text = absl::StrCat(value);
     if (name.ends_with("bytes") && value >= 1000)
       absl::StrAppend(&text, " (", FormatBytes(value), ")");
     table.rows.push_back({absl::StrReplaceAll(name, {{"_", " "}}), text});
   }
+  if (!steps.empty()) table.rows.push_back({"steps", absl::StrJoin(steps, ", ")});
   std::vector<std::string> files;
+  int64_t bytes_in_parts = 0;
   for (const auto& [name, bytes] : Sorted(bundle.file_bytes())) {
-    files.push_back(name + " " + FormatBytes(bytes));
+    if (name.find('/') == std::string::npos) {
+      files.push_back(name + " " + FormatBytes(bytes));
+    } else {
+      bytes_in_parts += bytes;
+    }
   }
+  if (bytes_in_parts > 0) files.push_back("parts " + FormatBytes(bytes_in_parts));
   table.rows.push_back({"files", absl::StrJoin(files, ", ")});
 }
 

@@ -52,6 +52,7 @@ class JobRun {
   template <typename Request>
   absl::Status Run(Request& request, const ModelFiles& files, Destination& destination) {
     *request.mutable_options() = job_.options;
+    request.mutable_options()->set_fallback(ResolveTarget(job_.options.fallback()));
     request.set_no_cache(job_.no_cache);
     if (!Request().ParseFromString(request.SerializeAsString())) {
       return absl::InvalidArgumentError("the output's file name and all options must be UTF-8");

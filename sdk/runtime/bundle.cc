@@ -42,30 +42,37 @@ void CheckFileSize(const std::string& folder, const std::string& name, int64_t b
 
 // dlopen answers a path that it has seen with the library that it has, even if the model has been
 // compiled again since. So each load spells its number into the path, in "/" and "/.".
-std::string UnseenSpelling(std::string folder, const std::string& name) {
+std::string UnseenSpelling(std::string folder) {
   static std::atomic<uint64_t> loads = 0;
   for (uint64_t bits = loads++; bits != 0; bits >>= 1) folder += bits & 1 ? "/." : "/";
-  return folder + '/' + name;
+  return folder;
 }
 
 }  // namespace
 
-Bundle::Bundle(const std::string& folder) : guarded_(WantsGuardPages()) {
+Bundle::Bundle(const std::string& folder, bool is_part) : guarded_(WantsGuardPages()) {
   CheckIsFolder(folder);
   manifest_ = ReadManifest(folder + "/manifest.json");
   CheckProcessor(manifest_.target, manifest_.features);
   for (const auto& [name, bytes] : manifest_.files) CheckFileSize(folder, name, bytes);
+  if (is_part && !manifest_.parts.empty()) Invalid("a part has parts of its own");
+  for (const std::string& part : manifest_.parts)
+    parts_.push_back(std::make_shared<Bundle>(folder + '/' + part, true));
   if (!manifest_.weights.empty()) MapWeights(folder);
-  OpenModule(folder);
+  const std::string spelling = UnseenSpelling(folder);
+  OpenModule(spelling);
   if (module_.load == nullptr) return;
   const SmeltModuleLoad load{
       .struct_size = sizeof load,
-      .bundle_path = folder.c_str(),
+      .bundle_path = spelling.c_str(),
       .weights = weights(),
       .weights_bytes = manifest_.weights.empty() ? 0 : manifest_.files.at(manifest_.weights),
-      .device_type = kDLCPU,
+      .device_type = device_type(),
   };
-  if (const SmeltModuleError error = module_.load(&load, &state_)) Invalid(error);
+  if (const SmeltModuleError error = module_.load(&load, &state_)) {
+    throw Failure(device_type() == kDLCPU ? SMELT_RT_INVALID_BUNDLE : SMELT_RT_WRONG_MACHINE,
+                  error);
+  }
 }
 
 Bundle::~Bundle() {
@@ -85,7 +92,7 @@ void Bundle::MapWeights(const std::string& folder) {
 
 void Bundle::OpenModule(const std::string& folder) {
   const std::string& name = manifest_.module;
-  library_.reset(dlopen(UnseenSpelling(folder, name).c_str(), RTLD_NOW | RTLD_LOCAL));
+  library_.reset(dlopen((folder + '/' + name).c_str(), RTLD_NOW | RTLD_LOCAL));
   if (library_ == nullptr) Invalid(dlerror());
   const auto entry =
       reinterpret_cast<const SmeltModule* (*)()>(dlsym(library_.get(), SMELT_MODULE_ENTRY));

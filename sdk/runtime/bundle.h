@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "sdk/runtime/manifest.h"
 #include "sdk/runtime/memory.h"
@@ -13,13 +14,18 @@ namespace smelt::runtime {
 
 class Bundle {
  public:
-  explicit Bundle(const std::string& folder);
+  explicit Bundle(const std::string& folder, bool is_part = false);
   ~Bundle();
 
   const Manifest& manifest() const { return manifest_; }
   const SmeltModule& module() const { return module_; }
   const void* weights() const { return weights_.data(); }
   void* state() const { return state_; }
+  const std::vector<std::shared_ptr<const Bundle>>& parts() const { return parts_; }
+
+  DLDeviceType device_type() const {
+    return module_.device_type == 0 ? kDLCPU : static_cast<DLDeviceType>(module_.device_type);
+  }
 
   // Whether SMELT_GUARD_PAGES=1 asked for everything that the module sees to be guarded.
   bool guarded() const { return guarded_; }
@@ -34,6 +40,7 @@ class Bundle {
 
   bool guarded_;
   Manifest manifest_;
+  std::vector<std::shared_ptr<const Bundle>> parts_;
   Buffer weights_;
   std::unique_ptr<void, CloseLibrary> library_;
   SmeltModule module_{};

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 #include <utility>
 
@@ -22,17 +23,20 @@ Context& ContextOf(const SmeltRun* run) { return *static_cast<Context*>(run->run
 
 }  // namespace
 
-Context::Context(std::shared_ptr<const Bundle> bundle, int threads)
+Context::Context(std::shared_ptr<const Bundle> bundle, int threads, Context* whole)
     : bundle_(std::move(bundle)),
       threads_(threads),
-      pool_(std::make_unique<ThreadPool>(threads)),
+      whole_(whole),
+      pool_(whole == nullptr ? std::make_unique<ThreadPool>(threads) : nullptr),
       pool_process_(getpid()),
       scratch_(threads),
       scratch_data_(threads),
-      inputs_(bundle_->manifest().inputs, bundle_->guarded()),
+      inputs_(bundle_->manifest().inputs, bundle_->device_type(), bundle_->guarded()),
       outputs_(bundle_->manifest().outputs.size()) {
   const size_t capacity = bundle_->guarded() ? 0 : 2 * outputs_.size() + kSpareBuffers;
   cache_ = std::make_shared<BufferCache>(capacity);
+  for (const auto& part : bundle_->parts())
+    parts_.push_back(std::make_unique<Context>(part, threads, this));
 }
 
 Context::~Context() { AbandonPoolIfForked(); }
@@ -44,10 +48,11 @@ void Context::AbandonPoolIfForked() {
   pool_process_ = getpid();
 }
 
-void Context::Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs, bool profile) {
+void Context::Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs,
+                  const SmeltRtRunOptions& options) {
   AbandonPoolIfForked();
-  if (pool_ == nullptr) pool_ = std::make_unique<ThreadPool>(threads_);
-  profiler_.Reset(profile ? bundle_->manifest().steps.size() : 0);
+  if (pool_ == nullptr && whole_ == nullptr) pool_ = std::make_unique<ThreadPool>(threads_);
+  profiler_.Reset(options.profile != 0 ? bundle_->manifest().steps.size() : 0);
 
   const auto end_run = [](Context* context) { context->EndRun(); };
   const std::unique_ptr<Context, decltype(end_run)> on_exit(this);
@@ -55,12 +60,12 @@ void Context::Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs, 
   const Plan& plan = PlanForInputs();
   Reserve(arena_, plan.arena_bytes);
   ReserveScratch(plan.scratch_bytes);
-  CallModule(Describe(plan, profile));
+  CallModule(Describe(plan, options));
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Output::Release(std::move(outputs_[i]));
 }
 
 void Context::EndRun() {
-  pool_->Rest();
+  if (whole_ == nullptr) pool_->Rest();
   inputs_.Unbind();
   for (std::unique_ptr<Output>& output : outputs_) output.reset();
   for (Buffer& buffer : allocations_) cache_->Return(std::move(buffer));
@@ -76,7 +81,7 @@ const Context::Plan& Context::PlanForInputs() {
     return plans_.front();
   }
   std::vector<int64_t> words(bundle_->module().plan_words);
-  SmeltPlan plan{.struct_size = sizeof plan, .words = words.data()};
+  SmeltPlan plan{.struct_size = sizeof plan, .words = words.data(), .state = bundle_->state()};
   SmeltModuleError error = bundle_->module().plan(inputs_.dims().data(), &plan);
   if (error == nullptr && (plan.arena_bytes < 0 || plan.scratch_bytes < 0)) {
     error = "the memory that it needs overflows";
@@ -106,7 +111,7 @@ void Context::ReserveScratch(int64_t bytes) {
   }
 }
 
-SmeltRun Context::Describe(const Plan& plan, bool profile) {
+SmeltRun Context::Describe(const Plan& plan, const SmeltRtRunOptions& options) {
   SmeltRun run{
       .struct_size = sizeof run,
       .runtime = this,
@@ -117,7 +122,9 @@ SmeltRun Context::Describe(const Plan& plan, bool profile) {
       .scratch = scratch_data_[0],
       .inputs = inputs_.data(),
       .threads = threads_,
-      .device_type = kDLCPU,
+      .device_type = inputs_.place(),
+      .stream = options.stream,
+      .input_dims = inputs_.dims().data(),
   };
   run.allocate_output = [](const SmeltRun* run, int64_t index, int64_t rank, const int64_t* shape) {
     return ContextOf(run).AllocateOutput(index, {shape, static_cast<size_t>(rank)});
@@ -129,9 +136,13 @@ SmeltRun Context::Describe(const Plan& plan, bool profile) {
   };
   run.parallel_for = [](const SmeltRun* run, SmeltTasks tasks, const void* closure, int64_t count) {
     Context& context = ContextOf(run);
-    context.pool_->ParallelFor(tasks, closure, count, context.scratch_data_.data());
+    context.pool().ParallelFor(tasks, closure, count, context.scratch_data_.data());
   };
-  if (profile) {
+  run.run_part = [](const SmeltRun* run, int64_t index, const void* const* inputs,
+                    const int64_t* input_dims, void* const* outputs, const int64_t* output_bytes) {
+    return ContextOf(run).RunPart(index, inputs, input_dims, outputs, output_bytes);
+  };
+  if (options.profile != 0) {
     run.begin_step = [](const SmeltRun* run, int64_t step, int64_t flops, int64_t bytes) {
       ContextOf(run).profiler_.BeginStep(step, flops, bytes);
     };
@@ -150,16 +161,34 @@ void Context::CallModule(const SmeltRun& run) {
   }
 }
 
+// It may outlive the context.
+std::shared_ptr<void> Context::OutputMemory(size_t bytes, size_t alignment) {
+  if (inputs_.place() != kDLCPU) {
+    void* memory = nullptr;
+    const SmeltModuleError error =
+        bundle_->module().allocate_on_device(bundle_->state(), bytes, &memory);
+    if (error != nullptr) throw Failure(SMELT_RT_OUT_OF_RESOURCES, error);
+    return {memory, [bundle = bundle_](void* unused) {
+              bundle->module().release_on_device(bundle->state(), unused);
+            }};
+  }
+  Buffer buffer =
+      bundle_->guarded() ? Buffer::AllocateGuarded(bytes, alignment) : cache_->Take(bytes);
+  void* data = buffer.data();
+  return {data, [buffer = std::move(buffer), home = std::weak_ptr(cache_)](void*) mutable {
+            if (const std::shared_ptr<BufferCache> cache = home.lock())
+              cache->Return(std::move(buffer));
+          }};
+}
+
 void* Context::AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept {
   try {
     if (index < 0 || index >= std::ssize(outputs_)) {
       throw Failure(SMELT_RT_INVALID_BUNDLE, "the module has more outputs than its manifest");
     }
     const DLDataType type = bundle_->manifest().outputs[index].type;
-    const size_t bytes = DenseBytes(type, shape);
-    Buffer buffer = bundle_->guarded() ? Buffer::AllocateGuarded(bytes, ElementBytes(type))
-                                       : cache_->Take(bytes);
-    outputs_[index] = std::make_unique<Output>(type, shape, std::move(buffer), cache_);
+    outputs_[index] = std::make_unique<Output>(
+        type, shape, inputs_.place(), OutputMemory(DenseBytes(type, shape), ElementBytes(type)));
     return outputs_[index]->data();
   } catch (...) {
     failure_ = std::current_exception();
@@ -187,6 +216,42 @@ void* Context::GrowScratch(int64_t bytes) noexcept {
   } catch (...) {
     failure_ = std::current_exception();
     return nullptr;
+  }
+}
+
+SmeltModuleError Context::RunPart(int64_t index, const void* const* inputs,
+                                  const int64_t* input_dims, void* const* outputs,
+                                  const int64_t* output_bytes) noexcept {
+  try {
+    if (index < 0 || index >= std::ssize(parts_))
+      throw Failure(SMELT_RT_INVALID_BUNDLE, "the module has more parts than its manifest");
+    const Manifest& manifest = parts_[index]->bundle().manifest();
+    std::vector<DLTensor> tensors;
+    std::vector<const DLTensor*> arguments;
+    tensors.reserve(manifest.inputs.size());
+    for (const TensorSpec& spec : manifest.inputs) {
+      tensors.push_back({const_cast<void*>(*inputs++),
+                         {kDLCPU, 0},
+                         static_cast<int32_t>(spec.sizes.size()),
+                         spec.type,
+                         const_cast<int64_t*>(input_dims)});
+      arguments.push_back(&tensors.back());
+      input_dims += spec.sizes.size();
+    }
+    std::vector<DLManagedTensorVersioned*> results(manifest.outputs.size());
+    parts_[index]->Run(arguments, results, {});
+    bool all_fit = true;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const DLTensor& result = results[i]->dl_tensor;
+      all_fit &= std::cmp_equal(
+          DenseBytes(result.dtype, {result.shape, result.shape + result.ndim}), output_bytes[i]);
+      if (all_fit) std::memcpy(outputs[i], result.data, output_bytes[i]);
+      results[i]->deleter(results[i]);
+    }
+    return all_fit ? nullptr : "a part gave a result of the wrong size";
+  } catch (...) {
+    failure_ = std::current_exception();
+    return "a part failed";
   }
 }
 

@@ -21,7 +21,8 @@ namespace smelt::runtime {
 
 class Context {
  public:
-  Context(std::shared_ptr<const Bundle> bundle, int threads);
+  // The context of a part borrows the threads of the `whole`.
+  Context(std::shared_ptr<const Bundle> bundle, int threads, Context* whole = nullptr);
   ~Context();
 
   const Bundle& bundle() const { return *bundle_; }
@@ -29,7 +30,8 @@ class Context {
   const Profiler& profiler() const { return profiler_; }
 
   // Both spans are as long as the manifest says. `outputs` is written only on success.
-  void Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs, bool profile);
+  void Run(Tensors inputs, std::span<DLManagedTensorVersioned*> outputs,
+           const SmeltRtRunOptions& options);
 
  private:
   struct Plan {
@@ -43,18 +45,24 @@ class Context {
   void Reserve(Buffer& buffer, size_t bytes) const;
   void ReserveScratch(int64_t bytes);
   void AbandonPoolIfForked();
-  SmeltRun Describe(const Plan& plan, bool profile);
+  SmeltRun Describe(const Plan& plan, const SmeltRtRunOptions& options);
   void CallModule(const SmeltRun& run);
   void EndRun();
+  ThreadPool& pool() const { return whole_ != nullptr ? whole_->pool() : *pool_; }
+  std::shared_ptr<void> OutputMemory(size_t bytes, size_t alignment);
 
   // For the module, which is C: a failure is kept in `failure_` and returned as null.
   void* AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept;
   void* Allocate(int64_t bytes) noexcept;
   void Release(void* memory) noexcept;
   void* GrowScratch(int64_t bytes) noexcept;
+  SmeltModuleError RunPart(int64_t index, const void* const* inputs, const int64_t* input_dims,
+                           void* const* outputs, const int64_t* output_bytes) noexcept;
 
   std::shared_ptr<const Bundle> bundle_;
   int threads_;
+  Context* whole_;
+  std::vector<std::unique_ptr<Context>> parts_;
   std::unique_ptr<ThreadPool> pool_;
   pid_t pool_process_ = 0;
   std::list<Plan> plans_;  // the most recently used first

@@ -79,7 +79,8 @@ size_t DenseBytes(DLDataType type, std::span<const int64_t> shape) {
   return bytes;
 }
 
-Inputs::Inputs(std::span<const TensorSpec> specs, bool guarded) : specs_(specs), guarded_(guarded) {
+Inputs::Inputs(std::span<const TensorSpec> specs, DLDeviceType device, bool guarded)
+    : specs_(specs), device_(device), guarded_(guarded) {
   std::map<std::string, Origin> named;
   for (size_t input = 0; input < specs.size(); ++input) {
     for (const std::string& name : specs[input].size_names) {
@@ -92,6 +93,7 @@ Inputs::Inputs(std::span<const TensorSpec> specs, bool guarded) : specs_(specs),
 void Inputs::Bind(Tensors tensors) {
   dims_.clear();
   data_.clear();
+  place_ = kDLCPU;
   for (size_t input = 0; input < specs_.size(); ++input) {
     const TensorSpec& spec = specs_[input];
     if (const DLTensor* tensor = tensors[input]) {
@@ -124,14 +126,21 @@ void Inputs::CheckAndAppendDims(const TensorSpec& spec, const DLTensor& tensor) 
 
 const void* Inputs::DenseData(const TensorSpec& spec, const DLTensor& tensor) {
   const DLDeviceType device = tensor.device.device_type;
-  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
-    Refuse(spec, "is not in the processor's memory");
+  const bool on_device = device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost;
+  if (on_device && (device != device_ || tensor.device.device_id != 0)) {
+    Refuse(spec, device_ == kDLCPU ? "is not in the processor's memory"
+                                   : "is neither in the processor's memory nor on device 0");
   }
+  if (on_device) place_ = device;
   const size_t bytes = DenseBytes(tensor.dtype, Shape(tensor));
   if (bytes > 0 && tensor.data == nullptr) Refuse(spec, "has no data");
   const size_t element = ElementBytes(tensor.dtype);
   const std::byte* data = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
   const bool aligned = reinterpret_cast<uintptr_t>(data) % element == 0;
+  if (on_device && bytes > 0) {
+    if (!IsDense(tensor)) Refuse(spec, "is on a device, and so must be contiguous");
+    return data;
+  }
   // An empty tensor may have null data, which the module would take for one that is left out.
   if (bytes > 0 && aligned && !guarded_ && IsDense(tensor)) return data;
 

@@ -20,7 +20,7 @@ size_t DenseBytes(DLDataType type, std::span<const int64_t> shape);
 class Inputs {
  public:
   // With `guarded`, every input is copied next to a guard page.
-  Inputs(std::span<const TensorSpec> specs, bool guarded);
+  Inputs(std::span<const TensorSpec> specs, DLDeviceType device, bool guarded);
 
   // Throws, naming the input, if one does not fit its spec.
   void Bind(Tensors tensors);
@@ -31,6 +31,9 @@ class Inputs {
   // Of the bound tensors: all sizes, one input after another, and each input's elements.
   const std::vector<int64_t>& dims() const { return dims_; }
   const void* const* data() const { return data_.data(); }
+
+  // The bundle's device if one of them lies there, and else the processor.
+  DLDeviceType place() const { return place_; }
 
   // The bound sizes, for a message: "ids" [1, 600], "mask" [1, 600]
   std::string DescribeShapes() const;
@@ -46,7 +49,9 @@ class Inputs {
   const void* DenseData(const TensorSpec& spec, const DLTensor& tensor);
 
   std::span<const TensorSpec> specs_;
+  DLDeviceType device_;
   bool guarded_;
+  DLDeviceType place_ = kDLCPU;
   std::vector<Origin> origins_;  // parallel to `dims_`
   std::vector<int64_t> dims_;
   std::vector<const void*> data_;

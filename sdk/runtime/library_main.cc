@@ -122,7 +122,7 @@ SmeltRtStatus smelt_rt_run(SmeltRtContext* context, const SmeltRtRunOptions* opt
     const auto stop = [](SmeltRtContext* running) { running->running = false; };
     const std::unique_ptr<SmeltRtContext, decltype(stop)> on_exit(context);
     context->context.Run({inputs, manifest.inputs.size()}, {outputs, manifest.outputs.size()},
-                         WithDefaults(options).profile != 0);
+                         WithDefaults(options));
   });
 }
 

@@ -58,6 +58,7 @@ Manifest Parse(const Json& json) {
   json.at("module").get_to(manifest.module);
   json.at("files").get_to(manifest.files);
   manifest.weights = json.value("weights", "");
+  manifest.parts = json.value("parts", manifest.parts);
   for (const Json& input : Array(json, "inputs")) manifest.inputs.push_back(ParseTensor(input));
   for (const Json& output : Array(json, "outputs")) manifest.outputs.push_back(ParseTensor(output));
   for (const Json& step : Array(json, "steps")) {
@@ -76,6 +77,7 @@ void CheckFileNames(const Manifest& manifest) {
     if (!manifest.files.contains(name)) Invalid("gives no size for " + Quoted(name));
   };
   require(manifest.module);
+  for (const std::string& part : manifest.parts) require(part + "/manifest.json");
   if (!manifest.weights.empty()) require(manifest.weights);
 }
 

@@ -9,19 +9,13 @@
 #include <utility>
 #include <vector>
 
-#include "sdk/runtime/memory.h"
-
 namespace smelt::runtime {
 
 class Output {
  public:
-  // `buffer` goes back to `cache` in the end, if that still exists.
-  Output(DLDataType type, std::span<const int64_t> shape, Buffer buffer,
-         std::weak_ptr<BufferCache> cache)
-      : shape_(shape.begin(), shape.end()),
-        strides_(shape.size(), 1),
-        buffer_(std::move(buffer)),
-        cache_(std::move(cache)) {
+  Output(DLDataType type, std::span<const int64_t> shape, DLDeviceType place,
+         std::shared_ptr<void> memory)
+      : shape_(shape.begin(), shape.end()), strides_(shape.size(), 1), memory_(std::move(memory)) {
     for (size_t axis = shape.size(); axis > 1; --axis) {
       strides_[axis - 2] = strides_[axis - 1] * shape[axis - 1];
     }
@@ -29,8 +23,8 @@ class Output {
         .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
         .manager_ctx = this,
         .deleter = [](DLManagedTensorVersioned* t) { delete static_cast<Output*>(t->manager_ctx); },
-        .dl_tensor = {.data = buffer_.data(),
-                      .device = {kDLCPU, 0},
+        .dl_tensor = {.data = memory_.get(),
+                      .device = {place, 0},
                       .ndim = static_cast<int32_t>(shape.size()),
                       .dtype = type,
                       .shape = shape_.data(),
@@ -38,11 +32,7 @@ class Output {
     };
   }
 
-  ~Output() {
-    if (const std::shared_ptr<BufferCache> cache = cache_.lock()) cache->Return(std::move(buffer_));
-  }
-
-  void* data() const { return buffer_.data(); }
+  void* data() const { return memory_.get(); }
 
   // The tensor's deleter owns the output from here on.
   static DLManagedTensorVersioned* Release(std::unique_ptr<Output> output) {
@@ -52,8 +42,7 @@ class Output {
  private:
   std::vector<int64_t> shape_;
   std::vector<int64_t> strides_;
-  Buffer buffer_;
-  std::weak_ptr<BufferCache> cache_;
+  std::shared_ptr<void> memory_;
   DLManagedTensorVersioned tensor_;
 };
 

@@ -40,7 +40,14 @@ void BundleFolder::AddStep(std::string_view name, std::string_view kind,
                            std::span<const Node* const> sources) {
   CompiledBundle::Step step{std::string(name), std::string(kind)};
   std::set<std::string_view> seen;
+  std::map<const Node*, int> numbers;
   const auto add = [&](const Node* node) {
+    CompiledBundle::Operator& op = step.operators.emplace_back(node->op_type());
+    for (const Value* input : node->inputs()) {
+      const auto earlier = numbers.find(input == nullptr ? nullptr : input->producer());
+      if (earlier != numbers.end()) op.operands.push_back(earlier->second);
+    }
+    numbers.emplace(node, step.operators.size() - 1);
     const std::string_view label = node->name.empty() ? node->op_type() : node->name;
     if (seen.insert(label).second) step.nodes.emplace_back(label);
   };
@@ -52,6 +59,14 @@ void BundleFolder::AddStep(std::string_view name, std::string_view kind,
     }
   }
   summary.steps.push_back(std::move(step));
+}
+
+void BundleFolder::AddCall(std::string_view kernel, int64_t live_bytes) {
+  if (summary.steps.empty()) {
+    return status_.Update(absl::InvalidArgumentError("a backend must add a step before its calls"));
+  }
+  summary.steps.back().kernels.emplace_back(kernel);
+  summary.steps.back().live_bytes = live_bytes;
 }
 
 void BundleFolder::Close() {

@@ -24,6 +24,7 @@ class BundleFolder {
 
   void Append(const std::string& name, std::span<const std::byte> bytes);
   void AddStep(std::string_view name, std::string_view kind, std::span<const Node* const> sources);
+  void AddCall(std::string_view kernel, int64_t live_bytes);
   void Close();
   // The first error so far.
   const absl::Status& status() const { return status_; }

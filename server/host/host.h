@@ -44,16 +44,26 @@ struct PassResult {
 
 // What a backend says of the files that it wrote.
 struct CompiledBundle {
+  struct Operator {
+    std::string type;
+    std::vector<int> operands;  // earlier operators of the step
+  };
+
   struct Step {
     std::string name;
     std::string kind;
     std::vector<std::string> nodes;
+    std::vector<Operator> operators;
+    std::vector<std::string> kernels;
+    int64_t live_bytes = 0;
   };
 
   std::string target;
   std::vector<std::string> features;
   std::map<std::string, int64_t> file_bytes;
+  std::vector<std::string> parts;  // folders; the job adds them
   std::vector<Step> steps;
+  std::map<std::string, std::string> code;  // by kernel
   std::map<std::string, int64_t> figures;
   std::vector<std::string> warnings;
 };

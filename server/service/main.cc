@@ -1,5 +1,6 @@
 // smeltd: starts the daemon, and answers signals until it is time to stop.
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -18,6 +19,9 @@
 
 namespace smelt::server {
 namespace {
+
+// Above a chunk of a transfer, whose memory should be reused.
+constexpr int kOwnMappingBytes = 2 << 20;
 
 absl::Status ServeParent(Config config) {
   // Without a cache folder that can be written, as in many containers, nothing is kept.
@@ -82,6 +86,10 @@ int Main(int argc, char** argv) {
   // Writes then fail with an error that can be reported.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+
+  // With an arena for each thread, and a threshold that rises, what bursts leave behind adds up.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, kOwnMappingBytes);
 
   // How Smelt's client starts a daemon of its own.
   const bool is_private = argc > 1 && argv[1] == std::string_view("--private");

@@ -20,10 +20,28 @@ from pathlib import Path
 from tests.bench.engines import PEERS
 from tests.bench.models import EXPORTERS, MODELS, Export
 from tests.bench.optimizers import OPTIMIZERS
-from tests.bench.sections import SECTIONS
+from tests.bench.scale import Scale
+from tests.bench.sections import Compile, Costs, Generation, Optimize, Optimizers, Slowdown, Speed
+from tests.bench.variants import Avx2, Bf16
 from tests.bench.workbench import RESULTS, Workbench
 from tests.isolation import Failed
 from tests.programs import Daemon
+
+SECTIONS = {
+    section.__name__.lower(): section
+    for section in (
+        Optimize,
+        Compile,
+        Speed,
+        Avx2,
+        Bf16,
+        Generation,
+        Costs,
+        Optimizers,
+        Slowdown,
+        Scale,
+    )
+}
 
 
 def parse_options():

@@ -1,8 +1,9 @@
-"""The inference engines, each set up for its best latency in f32.
+"""The inference engines, each set up for its best latency.
 
 Each function imports its engine, which is not timed, and returns what loads a model.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -40,14 +41,16 @@ def onnxruntime() -> Load:
     return load
 
 
-def openvino() -> Load:
+def openvino(precision: str = "f32", instructions: str = "") -> Load:
+    if instructions:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = instructions
     sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its own stub, which sends nothing
     import openvino as ov
 
     def load(path: str, threads: int, lasting: bool) -> Run:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
             "INFERENCE_NUM_THREADS": threads,
         }
         request = ov.Core().compile_model(path, "CPU", settings).create_infer_request()
@@ -57,5 +60,11 @@ def openvino() -> Load:
     return load
 
 
-ENGINES = {"smelt": smelt, "onnxruntime": onnxruntime, "openvino": openvino}
+ENGINES = {
+    "smelt": smelt,
+    "onnxruntime": onnxruntime,
+    "openvino": openvino,
+    "openvino-avx2": lambda: openvino(instructions="AVX2"),
+    "openvino-bf16": lambda: openvino("bf16"),
+}
 PEERS = ("onnxruntime", "openvino")

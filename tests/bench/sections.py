@@ -267,9 +267,3 @@ class Slowdown(Section):
         original = times.pop("original")
         ratios = (self.table.ratio(name, paired_ratio(t, original)) for name, t in times.items())
         self.table.row(export, f"{statistics.median(original) * 1e3:.2f}", *ratios)
-
-
-SECTIONS = {
-    section.__name__.lower(): section
-    for section in (Optimize, Compile, Speed, Generation, Costs, Optimizers, Slowdown)
-}

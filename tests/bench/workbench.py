@@ -19,21 +19,21 @@ class Workbench:
     def __init__(self, daemon, options):
         self.daemon = daemon
         self.options = options
-        self.results = {}
+        self.results = set()
 
     def arguments(self, command, export, output):
         flags = self.options.compile_flags if command == "compile" else []
         return [command, export.path, "-o", output, "--no-cache", *flags]
 
-    def result(self, command, export):
+    def result(self, command, export, variant="", flags=()):
         """The optimized model or the bundle. It stays in build/bench, for `smelt bench`."""
-        if (command, export) not in self.results:
-            path = RESULTS / f"{export}{SUFFIXES[command]}"
-            done = self.daemon.smelt(*self.arguments(command, export, path), status=None)
+        path = RESULTS / f"{export}{variant}{SUFFIXES[command]}"
+        if path not in self.results:
+            done = self.daemon.smelt(*self.arguments(command, export, path), *flags, status=None)
             if done.returncode != 0:
                 raise Failed(done.stderr.strip())
-            self.results[command, export] = path
-        return self.results[command, export]
+            self.results.add(path)
+        return path
 
     def cold_cost(self, command, export):
         """Seconds from file to file with a private daemon and an empty store, and the peak bytes
@@ -60,11 +60,11 @@ def largest_peak(pid):
     return max([peak_bytes(pid), *map(largest_peak, descendants)])
 
 
-def checked_error(actual, expected, what):
+def checked_error(actual, expected, what, tolerance=TOLERANCE):
     """The relative L2 error, which must be within the tolerance."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         raise Failed(f"{what}: {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
     error = np.sqrt(np.square(actual - expected).sum() / np.square(expected).sum())
-    if not error <= TOLERANCE:
+    if not error <= tolerance:
         raise Failed(f"{what}: the relative L2 error is {error:.2e}")
     return error

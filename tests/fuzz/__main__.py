@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
-    parser.add_argument("--only", choices=COMMANDS)
+    parser.add_argument("--only", choices=[*COMMANDS, "cuda"], help="cuda is emulated")
     parser.add_argument("--replay", type=Path, nargs="+", metavar="FILE", help="saved failures")
     options = parser.parse_args()
     with (

@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.fuzz.case import generate
 from tests.fuzz.judge import NoVerdict
 from tests.fuzz.shrink import shrink
+from tests.plugins.cuda import emulation
 from tests.programs import ROOT
 
 FINDINGS = ROOT / "build" / "fuzz"
@@ -29,6 +30,9 @@ def target_flags():
 
 def job_for(command, seed):
     choose = random.Random(f"{command} {seed}").choice
+    if command == "cuda":
+        generated_only = choose([(), ("--disable", "call-nvidia-libraries")])
+        return "compile", choose(LEVELS), *emulation.FLAGS, *generated_only
     return command, choose(LEVELS), *(choose(target_flags()) if command == "compile" else ())
 
 

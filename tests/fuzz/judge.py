@@ -1,5 +1,7 @@
 """Runs a case through Smelt, and compares the result with ONNX Runtime, optimizations off."""
 
+import functools
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ import onnx
 import smelt
 
 from tests.isolation import Failed, Isolated
+from tests.plugins.cuda.emulation import Emulator
 from tests.text_models import reference_runner
 
 # Of an output's largest magnitude, or of 1 if that is less.
@@ -42,7 +45,14 @@ class Executor:
         onnx.checker.check_model(path, full_check=True)
         return list(map(reference_runner(onnx.load(path)), all_feeds))
 
+    @functools.cached_property
+    def gpu(self):
+        return Emulator()
+
     def compile(self, path, all_feeds):
+        if json.loads((path / "manifest.json").read_text())["target"].startswith("cuda"):
+            self.gpu.load(path)
+            return list(map(self.gpu.run, all_feeds))
         return [smelt.load(path, threads).run(feeds) for threads, feeds in enumerate(all_feeds, 1)]
 
 

@@ -14,6 +14,8 @@ using ir::Scalar;
 
 // From this length, four vectors a step gain more than their longer tail costs.
 constexpr int64_t kLongRow = 512;
+// Below this length, a warp's shuffles cost more than its lanes gain.
+constexpr int64_t kShortRow = 6;
 
 struct Reducer {
   Expr identity;
@@ -58,7 +60,7 @@ Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& r
       total.Set(reducer.combine(Splat(x, lanes), total.Get()));
     });
   });
-  return ReduceLanes(total.Get(), reducer.combine);
+  return ReduceLanes(total.Get(), kernel.vectors(), reducer.combine);
 }
 
 // With a vector of results, each lane folds its own elements; a single result uses the lanes to
@@ -78,10 +80,12 @@ Expr Reduce(Elements& elements, Node node, const Point& point) {
     };
 
     const bool is_uniform = elements.IsUniform(point);
-    const int native = kernel.LanesOf(reducer.identity.scalar());
-    if (is_uniform && !window.empty() && Typical(window.back()) >= native) {
-      return {
-          FoldVectors(kernel, window, Kernel::WideLanes(window.back(), native), reducer, element)};
+    if (is_uniform && !window.empty()) {
+      const int lanes = kernel.LanesFor(reducer.identity.scalar(), window.back());
+      if (Typical(window.back()) >= (kernel.vectors().spans_threads() ? kShortRow : lanes)) {
+        return {
+            FoldVectors(kernel, window, Kernel::WideLanes(window.back(), lanes), reducer, element)};
+      }
     }
     return {Fold(kernel, window, Splat(reducer.identity, is_uniform ? 1 : kernel.lanes()),
                  [&](Expr total, const Indices& position) {
@@ -102,7 +106,9 @@ Expr Softmax(Elements& elements, Node node, const Point& point) {
   }
   const std::vector<Expr> shared = elements.Shared(node, row, [&]() -> std::vector<Expr> {
     const Memory cache = kernel.Scratch(scalar, x.dim(-1));
-    const int lanes = kernel.LanesOf(scalar) * (Typical(x.dim(-1)) >= kLongRow ? 4 : 1);
+    const bool is_long = Typical(x.dim(-1)) >= kLongRow && !kernel.vectors().spans_threads();
+    const int lanes = kernel.LanesFor(scalar, x.dim(-1)) * (is_long ? 4 : 1);
+    kernel.code().Synchronize();
     // A NaN need not win here: it makes the sum NaN.
     const Reducer largest{Limit(kernel.code(), scalar, false), ir::Max};
     const Expr peak = FoldVectors(kernel, {x.dim(-1)}, lanes, largest, [&](const Indices& column) {
@@ -116,6 +122,7 @@ Expr Softmax(Elements& elements, Node node, const Point& point) {
       kernel.Store(cache, column[0], weight);
       return weight;
     });
+    kernel.code().Synchronize();
     return {cache.address, 1.0 / total};
   });
   return kernel.Load({.address = shared[0], .scalar = scalar, .has_slack = true},

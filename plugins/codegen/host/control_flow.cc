@@ -16,7 +16,7 @@ using ir::Variable;
 
 Expr ReadScalar(Run& run, Value value) {
   const Scalar scalar = StoredScalar(value);
-  return FromStored(run.function().code().Load(StoredBits(scalar), run.AddressOf(value)), scalar);
+  return FromStored(run.function().code().Load(StoredBits(scalar), run.Readable(value)), scalar);
 }
 
 // A tensor whose address and shape are only known as the program runs.
@@ -147,8 +147,6 @@ void WriteLoop(Run& run, Node node) {
   const Variable trip(code.Int(0));
   const Variable go_on(ToStored(
       node.input(1) ? ReadScalar(run, node.input(1)) : code.Int(1, Scalar::kBool), Scalar::kBool));
-  run.Place(inputs[0], trip.address(), false);
-  run.Place(inputs[1], go_on.address(), false);
 
   const auto take_outputs = [&] {
     // An output may be an input, so all are read before any is replaced.
@@ -162,6 +160,8 @@ void WriteLoop(Run& run, Node node) {
   };
   code.While([&] { return Both(trip.Get() < trips, FromStored(go_on.Get(), Scalar::kBool)); },
              [&] {
+               run.PlaceLocal(inputs[0], trip.address());
+               run.PlaceLocal(inputs[1], go_on.address());
                for (size_t i = 0; i < carried.size(); ++i)
                  carried[i].StandFor(inputs[2 + i], false);
                run.WriteBody(body, body.facts(), take_outputs);

@@ -110,6 +110,15 @@ void HostFunction::CheckKnown(std::vector<Fact>& facts) {
   });
 }
 
+Expr HostFunction::Spill(const std::vector<Expr>& words) {
+  if (words.size() >= spill_words_) {
+    spill_words_ = 2 * words.size() + 1;
+    spill_ = code_.Local(spill_words_ * sizeof(int64_t));
+  }
+  for (size_t i = 0; i < words.size(); ++i) code_.Store(words[i], WordAt(spill_, i));
+  return spill_;
+}
+
 std::unique_ptr<ir::Function> HostFunction::Finish() {
   code_.Return(code_.Null());
   std::unique_ptr<ir::Function> function = code_.Finish();

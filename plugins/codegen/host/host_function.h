@@ -34,6 +34,9 @@ class HostFunction {
   // Checks the facts whose symbols all have values, and leaves the others in the list.
   void CheckKnown(std::vector<Fact>& facts);
 
+  // An array of these words, which lasts until the next one is made.
+  ir::Expr Spill(const std::vector<ir::Expr>& words);
+
   std::unique_ptr<ir::Function> Finish();
 
  private:
@@ -42,6 +45,8 @@ class HostFunction {
   ir::Builder code_;
   std::unordered_map<Dim, ir::Expr> values_;
   std::unordered_set<int> ruled_out_;  // Conditions, by instruction.
+  ir::Expr spill_;
+  size_t spill_words_ = 0;
 };
 
 // Entry `index` of an array of 8-byte words.

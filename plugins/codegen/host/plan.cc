@@ -42,6 +42,7 @@ int64_t Plan::Allocate(Value value) {
   lifetimes_.push_back({.first = ++clock_,
                         .last = std::numeric_limits<int64_t>::max(),
                         .typical_bytes = ir::RoundUp(typical, SMELT_MODULE_ALIGNMENT)});
+  typical_live_bytes_ += lifetimes_.back().typical_bytes;
   sizes_.push_back(RoundUp(function_.BytesOf(value), SMELT_MODULE_ALIGNMENT));
   return words() - 1;
 }
@@ -49,6 +50,7 @@ int64_t Plan::Allocate(Value value) {
 void Plan::Free(Value value) {
   if (const auto buffer = buffers_.find(value); buffer != buffers_.end()) {
     lifetimes_[buffer->second].last = clock_;
+    typical_live_bytes_ -= lifetimes_[buffer->second].typical_bytes;
   }
 }
 

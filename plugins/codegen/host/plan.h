@@ -29,6 +29,9 @@ class Plan {
   // Gives `to` the buffer of `from`, if that has one which fits exactly.
   bool HandOver(Value from, Value to);
 
+  // Of the buffers that are live now, at the sizes of typical_arena_bytes().
+  int64_t typical_live_bytes() const { return typical_live_bytes_; }
+
   void NeedScratch(Dim bytes);
 
   std::unique_ptr<ir::Function> Finish();
@@ -47,6 +50,7 @@ class Plan {
   std::vector<ir::Expr> sizes_;
   ir::Expr scratch_bytes_;
   int64_t clock_ = 0;
+  int64_t typical_live_bytes_ = 0;
   int64_t typical_arena_bytes_ = 0;
 };
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "plugins/codegen/kernel/launch.h"
+#include "plugins/codegen/host/device.h"
 #include "plugins/codegen/kernel/library.h"
 #include "plugins/codegen/region.h"
 #include "smelt/plugin/backend.h"
@@ -27,6 +27,6 @@ bool RunsOnHost(Node node);
 // Adds the functions to `library`, and gives `bundle` the weights, the steps and the figures.
 // Returns SmeltModule.plan_words.
 int64_t WriteProgram(Graph graph, const Templates& templates, const Schedule& schedule,
-                     Library& library, BundleWriter& bundle);
+                     Device& device, Library& library, BundleWriter& bundle);
 
 }  // namespace smelt::codegen

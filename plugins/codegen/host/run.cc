@@ -14,8 +14,6 @@ namespace {
 using ir::Expr;
 using ir::Scalar;
 
-constexpr const char* kOutOfMemory = "out of memory";
-
 // With fewer, threads wait for the one that drew an extra task.
 constexpr int64_t kTasksForEachThread = 3;
 
@@ -46,37 +44,37 @@ std::vector<std::vector<Value>> LastUses(Graph graph, const std::vector<Node>& n
   return dead;
 }
 
-// The names of the nodes that can raise a fault, for its message.
-std::string Suspects(const Region& region, Fault fault) {
-  std::string names;
-  for (Node node : fault == Fault::kDivisionByZero
-                       ? region.NodesOf({"Div", "Mod"})
-                       : region.NodesOf({"Gather", "GatherElements", "GatherND", "ScatterElements",
-                                         "ScatterND"})) {
-    if (fault == Fault::kDivisionByZero && IsFloat(node.output().element_type())) continue;
-    names += (names.empty() ? "" : " or ") + node.op();
-    if (!node.name().empty()) names += " \"" + std::string(node.name()) + "\"";
+// Each message names the nodes that can raise its fault.
+Device::Faults FaultsOf(const Region& region) {
+  Device::Faults faults;
+  const auto suspect = [&](Fault fault, const char* what, Node node) {
+    std::string& message = faults[fault];
+    message += (message.empty() ? what : " or ") + node.op();
+    if (!node.name().empty()) message += " \"" + std::string(node.name()) + "\"";
+  };
+  for (Node node :
+       region.NodesOf({"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"})) {
+    suspect(Fault::kIndexOutOfRange, "an index is out of range in ", node);
   }
-  return names;
+  for (Node node : region.NodesOf({"Div", "Mod"})) {
+    if (IsFloat(node.output().element_type())) continue;
+    suspect(Fault::kDivisionByZero, "an integer is divided by zero in ", node);
+  }
+  return faults;
 }
 
 }  // namespace
 
-Run::Run(Plan& plan, const Templates& templates, const Schedule& schedule, Library& library,
+Run::Run(Plan& plan, const Templates& templates, const Schedule& schedule, Device& device,
          BundleWriter& bundle)
     : plan_(plan),
       templates_(templates),
       schedule_(schedule),
-      library_(library),
+      device_(device),
       bundle_(bundle),
       function_(1),
       code_(function_.code()),
-      weights_(bundle),
-      launcher_(code_, library),
-      fault_(code_.Local(sizeof(int64_t))),
-      count_(code_.Local(sizeof(int64_t))) {
-  code_.Store(code_.Int(0), fault_);
-}
+      weights_(bundle) {}
 
 std::unique_ptr<ir::Function> Run::Write(Graph graph) {
   const std::vector<Value> outputs = graph.outputs();
@@ -89,27 +87,15 @@ std::unique_ptr<ir::Function> Run::Write(Graph graph) {
       Copy(output, AddressOf(outputs[i]), function_.BytesOf(outputs[i]));
     }
   });
-  launcher_.EndProfile();
+  device_.BeginStep(function_, Device::kNoStep);
   return function_.Finish();
 }
 
-Expr Run::Field(Scalar scalar, size_t offset) {
-  return code_.Argument(scalar, Advance(code_.Parameter(0), offset));
-}
+Expr Run::Field(Scalar scalar, size_t offset) { return RunField(function_, scalar, offset); }
 
 Expr Run::CallRuntime(Scalar result, size_t offset, const std::vector<Expr>& arguments) {
   return code_.Call(result, Field(Scalar::kPointer, offset),
                     Joined({code_.Parameter(0)}, arguments));
-}
-
-// The array lasts until the next one is made.
-Expr Run::Spill(const std::vector<Expr>& words) {
-  if (words.size() >= spill_words_) {
-    spill_words_ = 2 * words.size() + 1;
-    spill_ = code_.Local(spill_words_ * sizeof(int64_t));
-  }
-  for (size_t i = 0; i < words.size(); ++i) code_.Store(words[i], WordAt(spill_, i));
-  return spill_;
 }
 
 void Run::PlaceInputs(Graph graph) {
@@ -151,20 +137,49 @@ void Run::WriteBody(Graph body, std::vector<Fact> facts,
 void Run::WriteNode(Node node, const std::vector<Value>& dead) {
   if (!RunsOnHost(node)) return WriteStep(node, dead);
   if (!node.Is("smelt.Dims")) RunBatch();
+  if (IsOtherBackends(node)) return CallPart(node);
   if (node.Is("If")) return WriteIf(*this, node);
   if (node.Is("Loop")) return WriteLoop(*this, node);
   if (node.Is("smelt.Entropy")) {
-    AllocateResult(node.output());
+    const Expr seed = code_.Local(sizeof(uint64_t));
     const Expr status = code_.Call(Scalar::kI32, code_.AddressOf("getentropy"),
-                                   {AddressOf(node.output()), code_.Int(sizeof(uint64_t))});
+                                   {seed, code_.Int(sizeof(uint64_t))});
     function_.FailIf(!Equal(status, 0), "the system has no random numbers to give");
+    PlaceLocal(node.output(), seed);
   } else if (node.Is("smelt.ReadDims")) {
     const Shape symbols = node.output().contents().value();
-    const Expr address = AddressOf(node.input(0));
+    const Expr address = Readable(node.input(0));
     std::vector<Expr> read(symbols.size());
     for (size_t i = 0; i < read.size(); ++i) read[i] = code_.Load(Scalar::kI64, WordAt(address, i));
     function_.Bind(symbols, read);
   }
+}
+
+void Run::CallPart(Node part) {
+  std::vector<Expr> inputs;
+  std::vector<Expr> sizes;
+  for (Value input : part.inputs()) {
+    inputs.push_back(AddressOf(input));
+    sizes = Joined(sizes, function_.Emit(input.shape()));
+  }
+  std::vector<Expr> outputs;
+  std::vector<Expr> output_bytes;
+  for (Value output : part.outputs()) {
+    AllocateResult(output);
+    outputs.push_back(AddressOf(output));
+    output_bytes.push_back(function_.BytesOf(output));
+  }
+  bundle_.AddStep("part_" + std::to_string(steps_), "part", {part});
+  ++steps_by_kind_["part"];
+  device_.BeginStep(function_, steps_++);
+
+  const Expr words = function_.Spill(Joined(Joined(inputs, sizes), Joined(outputs, output_bytes)));
+  const size_t first_output = inputs.size() + sizes.size();
+  const Expr error =
+      CallRuntime(Scalar::kPointer, offsetof(SmeltRun, run_part),
+                  {code_.Int(part.attribute("part").Int()), words, WordAt(words, inputs.size()),
+                   WordAt(words, first_output), WordAt(words, first_output + outputs.size())});
+  code_.If(!Equal(error, code_.Null()), [&] { code_.Return(error); });
 }
 
 // The first part of a Concat settles its layout. A part that cannot follow stays on its own.
@@ -195,13 +210,16 @@ void Run::WriteStep(Node node, const std::vector<Value>& dead) {
   const auto task_work = static_cast<double>(Typical(step.flops + region.Bytes())) /
                          static_cast<double>(std::max<int64_t>(1, Typical(step.launches[0].tasks)));
   if (!MayJoinBatch(node, step, task_work)) RunBatch();
-  if (launcher_.waiting() == 0) batch_.task_work = task_work;
+  if (batch_.launches == 0) batch_.task_work = task_work;
 
   auto launch = step.launches.begin();
   if (step.counted) {
-    WriteLaunch(std::move(*launch++), step, region, {}, Launcher::kNoStep);
+    const ir::Variable zero(code_.Int(0));
+    count_ = device_.ToDevice(function_, zero.address(), sizeof(int64_t));
+    WriteLaunch(std::move(*launch++), step, region, {}, Device::kNoStep);
     RunBatch();
-    function_.Bind({step.counted}, {code_.Load(Scalar::kI64, count_)});
+    function_.Bind({step.counted},
+                   {code_.Load(Scalar::kI64, device_.ToHost(function_, count_, sizeof(int64_t)))});
   }
   if (step.launches.size() > 1 || !Overwrite(*launch, dead, node.output())) {
     for (Value output : node.outputs()) {
@@ -211,10 +229,10 @@ void Run::WriteStep(Node node, const std::vector<Value>& dead) {
   Expr has_work = code_.Int(1, Scalar::kBool);
   for (Expr size : function_.Emit(node.output().shape())) has_work = Both(has_work, size > 0);
   int64_t number = steps_++;
+  ++steps_by_kind_[step.kind];
   bundle_.AddStep(step.kind + "_" + std::to_string(number), step.kind, {node});
   for (; launch != step.launches.end(); ++launch) {
-    WriteLaunch(std::move(*launch), step, region, has_work,
-                std::exchange(number, Launcher::kNoStep));
+    WriteLaunch(std::move(*launch), step, region, has_work, std::exchange(number, Device::kNoStep));
     if (step.launches.size() > 1) RunBatch();
   }
   for (Value operand : node.inputs()) batch_.read.insert(operand);
@@ -224,8 +242,8 @@ void Run::WriteStep(Node node, const std::vector<Value>& dead) {
 // Threads share a loop evenly only if its tasks are about equal.
 bool Run::MayJoinBatch(Node node, const Step& step, double task_work) const {
   const std::vector<Value> operands = node.inputs();
-  return schedule_.side_by_side && step.launches.size() == 1 && launcher_.waiting() > 0 &&
-         launcher_.waiting() < kLargestBatch && task_work <= 2 * batch_.task_work &&
+  return schedule_.side_by_side && step.launches.size() == 1 && batch_.launches > 0 &&
+         batch_.launches < kLargestBatch && task_work <= 2 * batch_.task_work &&
          batch_.task_work <= 2 * task_work &&
          std::none_of(
              operands.begin(), operands.end(),
@@ -233,7 +251,7 @@ bool Run::MayJoinBatch(Node node, const Step& step, double task_work) const {
 }
 
 void Run::RunBatch() {
-  launcher_.Flush();
+  device_.Flush(function_);
   for (Value value : std::exchange(batch_, {}).dead) Free(value);
 }
 
@@ -255,13 +273,6 @@ bool Run::Overwrite(const Launch& launch, const std::vector<Value>& dead, Value 
 // Without `has_work`, the launch comes before the result's size is known.
 void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Expr has_work,
                       int64_t number) {
-  if (plan_.Knows({launch.scratch_bytes})) {
-    plan_.NeedScratch(launch.scratch_bytes);
-  } else {
-    const Expr scratch = CallRuntime(Scalar::kPointer, offsetof(SmeltRun, grow_scratch),
-                                     {function_.Emit(launch.scratch_bytes)});
-    function_.FailIf(Equal(scratch, code_.Null()), kOutOfMemory);
-  }
   Expr whole_tasks = function_.Emit(launch.tasks);
   if (has_work.present()) whole_tasks = Select(has_work, whole_tasks, code_.Int(0));
   Expr parts = code_.Int(1);
@@ -273,18 +284,23 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
   std::vector<Expr> closure;
   closure.reserve(launch.arguments.size());
   for (const Argument& argument : launch.arguments) closure.push_back(ValueOf(argument, parts));
-  const std::string& name = library_.Add(std::move(launch.kernel), step.kind);
+  ++batch_.launches;
+  const std::string name =
+      device_.Launch(function_, plan_,
+                     {.kind = step.kind,
+                      .kernel = std::move(launch.kernel),
+                      .scratch_bytes = launch.scratch_bytes,
+                      .closure = std::move(closure),
+                      .tasks = whole_tasks * parts,
+                      .step = number,
+                      .flops = function_.Emit(has_work.present() ? step.flops : 0),
+                      .bytes = function_.Emit(has_work.present() ? region.Bytes() : 0)});
   kernels_.insert(name);
-  launcher_.Add({.kernel = name,
-                 .closure = std::move(closure),
-                 .tasks = whole_tasks * parts,
-                 .step = number,
-                 .flops = function_.Emit(has_work.present() ? step.flops : 0),
-                 .bytes = function_.Emit(has_work.present() ? region.Bytes() : 0)});
+  if (has_work.present()) bundle_.AddCall(name, plan_.typical_live_bytes());
   if (std::any_of(launch.arguments.begin(), launch.arguments.end(),
                   [](const Argument& one) { return one.kind == Argument::Kind::kFault; })) {
     RunBatch();
-    CheckFault(region);
+    device_.CheckFault(function_, FaultsOf(region));
   }
 }
 
@@ -299,22 +315,16 @@ Expr Run::ValueOf(const Argument& argument, Expr parts) {
     case Argument::Kind::kZeros:
       return Field(Scalar::kPointer, offsetof(SmeltRun, weights));
     case Argument::Kind::kFault:
-      return fault_;
+      return device_.FaultSlot(function_);
     case Argument::Kind::kCount:
       return count_;
   }
   return {};
 }
 
-void Run::CheckFault(const Region& region) {
-  const Expr raised = code_.Load(Scalar::kI64, fault_);
-  for (const auto& [fault, what] :
-       {std::pair(Fault::kIndexOutOfRange, "an index is out of range in "),
-        {Fault::kDivisionByZero, "an integer is divided by zero in "}}) {
-    if (const std::string where = Suspects(region, fault); !where.empty()) {
-      function_.FailIf(Equal(raised, static_cast<int64_t>(fault)), what + where);
-    }
-  }
+Expr Run::Readable(Value value) {
+  return device_.ToHost(function_, AddressOf(value),
+                        value.byte_size().value_or(BytesOf(value.element_type())));
 }
 
 Expr Run::AddressOf(Value value, const Packing& packing) {
@@ -333,7 +343,11 @@ Expr Run::StoreContents(Value value) {
     code_.Store(ToStored(Cast(function_.Emit(contents[i]), scalar), scalar),
                 Advance(address, i * BytesOf(scalar)));
   }
-  return address;
+  return device_.ToDevice(function_, address, value.byte_size().value());
+}
+
+void Run::PlaceLocal(Value value, Expr local) {
+  Place(value, device_.ToDevice(function_, local, BytesOf(value.element_type())), false);
 }
 
 void Run::Place(Value value, Expr address, bool owned) {
@@ -362,7 +376,7 @@ Expr Run::AllocateOutput(Value value, int64_t index) {
   written_outputs_.insert(index);
   const Expr address = CallRuntime(
       Scalar::kPointer, offsetof(SmeltRun, allocate_output),
-      {code_.Int(index), code_.Int(value.rank()), Spill(function_.Emit(value.shape()))});
+      {code_.Int(index), code_.Int(value.rank()), function_.Spill(function_.Emit(value.shape()))});
   function_.FailIf(Equal(address, code_.Null()), kOutOfMemory);
   return address;
 }
@@ -375,9 +389,7 @@ Expr Run::Allocate(Expr bytes) {
 
 void Run::Release(Expr address) { CallRuntime({}, offsetof(SmeltRun, release), {address}); }
 
-void Run::Copy(Expr to, Expr from, Expr bytes) {
-  code_.Call(Scalar::kPointer, code_.AddressOf("memcpy"), {to, from, bytes});
-}
+void Run::Copy(Expr to, Expr from, Expr bytes) { device_.Copy(function_, to, from, bytes); }
 
 void Run::Free(Value value) {
   if (owned_.erase(value) > 0) Release(addresses_.at(value));

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
+#include "plugins/codegen/host/device.h"
 #include "plugins/codegen/host/host_function.h"
-#include "plugins/codegen/host/launcher.h"
 #include "plugins/codegen/host/plan.h"
 #include "plugins/codegen/host/program.h"
 #include "plugins/codegen/host/weights.h"
@@ -18,12 +19,13 @@ namespace smelt::codegen {
 
 class Run {
  public:
-  Run(Plan& plan, const Templates& templates, const Schedule& schedule, Library& library,
+  Run(Plan& plan, const Templates& templates, const Schedule& schedule, Device& device,
       BundleWriter& bundle);
 
   std::unique_ptr<ir::Function> Write(Graph graph);
 
   int64_t kernels() const { return std::ssize(kernels_); }
+  const std::map<std::string, int64_t>& steps_by_kind() const { return steps_by_kind_; }
   int64_t weights_bytes() const { return weights_.size(); }
 
   // The rest is for control_flow.cc.
@@ -37,6 +39,11 @@ class Run {
 
   // Says where a value lies. `owned` memory is released after the value's last use.
   void Place(Value value, ir::Expr address, bool owned);
+  // The same for a single element, which the function has in a local.
+  void PlaceLocal(Value value, ir::Expr local);
+
+  // An address at which the function itself can read a value of fixed size, or of one element.
+  ir::Expr Readable(Value value);
 
   ir::Expr Allocate(ir::Expr bytes);
   void Release(ir::Expr address);
@@ -45,10 +52,10 @@ class Run {
  private:
   ir::Expr Field(ir::Scalar scalar, size_t offset);
   ir::Expr CallRuntime(ir::Scalar result, size_t offset, const std::vector<ir::Expr>& arguments);
-  ir::Expr Spill(const std::vector<ir::Expr>& words);
 
   void PlaceInputs(Graph graph);
   void WriteNode(Node node, const std::vector<Value>& dead);
+  void CallPart(Node part);
   Step StepFor(const Region& region);
   void WriteStep(Node node, const std::vector<Value>& dead);
   bool MayJoinBatch(Node node, const Step& step, double task_work) const;
@@ -57,7 +64,6 @@ class Run {
   void WriteLaunch(Launch launch, const Step& step, const Region& region, ir::Expr has_work,
                    int64_t number);
   ir::Expr ValueOf(const Argument& argument, ir::Expr parts);
-  void CheckFault(const Region& region);
   void AllocateResult(Value value);
   ir::Expr AllocateOutput(Value value, int64_t index);
   ir::Expr StoreContents(Value value);
@@ -66,22 +72,19 @@ class Run {
   Plan& plan_;
   const Templates& templates_;
   Schedule schedule_;
-  Library& library_;
+  Device& device_;
   BundleWriter& bundle_;
   HostFunction function_;
   ir::Builder& code_;
   Weights weights_;
-  Launcher launcher_;
-  ir::Expr fault_;
   ir::Expr count_;
-  ir::Expr spill_;
-  size_t spill_words_ = 0;
 
-  // The steps that wait in the launcher, to run side by side.
+  // The steps that wait in the device, to run side by side.
   struct Batch {
     std::unordered_set<Value> read;
     std::unordered_set<Value> written;
     std::vector<Value> dead;  // Their memory is needed until then.
+    size_t launches = 0;
     double task_work = 0;
   } batch_;
 
@@ -92,6 +95,7 @@ class Run {
   std::unordered_set<int64_t> written_outputs_;
   std::unordered_set<std::string> kernels_;
   int64_t steps_ = 0;
+  std::map<std::string, int64_t> steps_by_kind_;
 };
 
 void WriteIf(Run& run, Node node);

@@ -79,6 +79,23 @@ Expr Ternary(Op op, Expr a, Expr b, Expr c) {
   return a.builder().Pure(std::move(instruction));
 }
 
+// Neighbours within each thread first, and then the threads in a butterfly.
+Expr ReduceAcrossThreads(Expr x, int threads, const std::function<Expr(Expr, Expr)>& combine) {
+  const auto pick = [&](int lanes, const std::function<int(int)>& source) {
+    std::vector<int> picks(lanes);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = source(lane);
+    return Shuffle(x, x, std::move(picks));
+  };
+  while (x.lanes() > threads) {
+    const Expr even = pick(x.lanes() / 2, [](int lane) { return 2 * lane; });
+    x = combine(even, pick(x.lanes() / 2, [](int lane) { return 2 * lane + 1; }));
+  }
+  for (int distance = threads / 2; distance > 0; distance /= 2) {
+    x = combine(x, pick(threads, [&](int lane) { return lane ^ distance; }));
+  }
+  return Shuffle(x, x, {0});
+}
+
 }  // namespace
 
 Expr Unary(Op op, Expr x) { return x.builder().Pure({op, x.type(), {x.instruction()}}); }
@@ -197,7 +214,9 @@ Expr Any(Expr mask) {
   return mask.builder().Pure({Op::kAny, Scalar::kBool, {mask.instruction()}});
 }
 
-Expr ReduceLanes(Expr x, const std::function<Expr(Expr, Expr)>& combine) {
+Expr ReduceLanes(Expr x, Vectors vectors, const std::function<Expr(Expr, Expr)>& combine) {
+  if (vectors.spans_threads() && x.lanes() > 1)
+    return ReduceAcrossThreads(x, vectors.threads, combine);
   while (x.lanes() > 1) {
     std::vector<int> low(x.lanes() / 2);
     std::vector<int> high(low.size());

@@ -79,6 +79,6 @@ Expr Shuffle(Expr a, Expr b, std::vector<int> picks);
 // As many vectors as each has lanes.
 void TransposeVectors(std::vector<Expr>& vectors);
 Expr Any(Expr mask);
-Expr ReduceLanes(Expr x, const std::function<Expr(Expr, Expr)>& combine);
+Expr ReduceLanes(Expr x, Vectors vectors, const std::function<Expr(Expr, Expr)>& combine);
 
 }  // namespace smelt::ir

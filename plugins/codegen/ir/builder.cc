@@ -125,6 +125,8 @@ void Builder::Prefetch(Expr pointer, int cache_level) {
   Append({Op::kPrefetch, {}, Present({pointer}), cache_level}, depth());
 }
 
+void Builder::Synchronize() { Append({Op::kSynchronize}, depth()); }
+
 Expr Builder::Call(Type result, Expr function, const std::vector<Expr>& arguments) {
   Instruction call{Op::kCall, result, Present({function})};
   for (Expr argument : arguments) call.operands.push_back(argument.instruction());

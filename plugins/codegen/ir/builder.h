@@ -76,6 +76,7 @@ class Builder {
   void Store(Expr value, Expr pointer, Expr mask = {});
   void Scatter(Expr value, Expr pointer, Expr offsets, Expr mask);
   void Prefetch(Expr pointer, int cache_level);
+  void Synchronize();
   Expr Call(Type result, Expr function, const std::vector<Expr>& arguments);
   void Return(Expr value = {});
 

@@ -50,17 +50,18 @@ namespace smelt::ir {
   X(kMath, "math")   /* the C library's function `text`, on each lane */                          \
   X(kCast, "cast")                                                                                \
   X(kBitcast, "bitcast")                                                                          \
-  X(kAdvance, "advance")   /* pointer, bytes */                                                   \
-  X(kLocal, "local")       /* the address of `bits` bytes that last as long as the call */        \
-  X(kLoad, "load")         /* pointer[, mask]; masked lanes are zero and touch no memory */       \
-  X(kGather, "gather")     /* pointer, a byte offset for each lane[, mask] */                     \
-  X(kStore, "store")       /* value, pointer[, mask] */                                           \
-  X(kScatter, "scatter")   /* value, pointer, a byte offset for each lane[, mask] */              \
-  X(kPrefetch, "prefetch") /* pointer, into cache level `bits` */                                 \
-  X(kFor, "for")           /* begin, end, step; about `bits` trips; starts with its counter */    \
-  X(kWhile, "while")       /* runs body 0, which defines the operand, and then body 1 */          \
-  X(kIf, "if")             /* condition; then and else */                                         \
-  X(kCall, "call")         /* function's address, arguments */                                    \
+  X(kAdvance, "advance")         /* pointer, bytes */                                             \
+  X(kLocal, "local")             /* the address of `bits` bytes that last as long as the call */  \
+  X(kLoad, "load")               /* pointer[, mask]; masked lanes are zero and touch no memory */ \
+  X(kGather, "gather")           /* pointer, a byte offset for each lane[, mask] */               \
+  X(kStore, "store")             /* value, pointer[, mask] */                                     \
+  X(kScatter, "scatter")         /* value, pointer, a byte offset for each lane[, mask] */        \
+  X(kPrefetch, "prefetch")       /* pointer, into cache level `bits` */                           \
+  X(kSynchronize, "synchronize") /* orders memory between the threads of a vector */              \
+  X(kFor, "for")     /* begin, end, step; about `bits` trips; starts with its counter */          \
+  X(kWhile, "while") /* runs body 0, which defines the operand, and then body 1 */                \
+  X(kIf, "if")       /* condition; then and else */                                               \
+  X(kCall, "call")   /* function's address, arguments */                                          \
   X(kReturn, "return")
 
 enum class Op : uint8_t {
@@ -103,6 +104,6 @@ using Module = std::vector<std::unique_ptr<Function>>;
 std::string Print(const Function& function);
 
 // Roughly the instructions that one call executes, to choose between ways of writing a kernel.
-double EstimateCost(const Function& function, int vector_bytes);
+double EstimateCost(const Function& function, Vectors vectors);
 
 }  // namespace smelt::ir

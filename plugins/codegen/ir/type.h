@@ -52,4 +52,24 @@ struct Type {
   int lanes;
 };
 
+// How a machine holds a vector. On a CPU one thread has all of it. On a GPU the threads of a warp
+// each have a run of its lanes, and all of them have the same scalars and take the same branches.
+struct Vectors {
+  constexpr Vectors(int bytes, int threads = 1) : bytes(bytes), threads(threads) {}
+
+  bool spans_threads() const { return threads > 1; }
+
+  // A vector that spans threads shrinks to fit a short loop, whose last lanes would idle.
+  int Fitted(int lanes, int64_t extent) const {
+    const auto covered = [&](int64_t step) { return (extent + step - 1) / step * step; };
+    while (spans_threads() && lanes > threads && 4 * covered(threads) <= 3 * covered(lanes)) {
+      lanes /= 2;
+    }
+    return lanes;
+  }
+
+  int bytes;
+  int threads;
+};
+
 }  // namespace smelt::ir

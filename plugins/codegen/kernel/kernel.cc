@@ -17,7 +17,8 @@ using ir::Scalar;
 enum Parameter { kClosure, kBegin, kEnd, kScratch };
 
 constexpr int64_t kWordBytes = 8;
-constexpr int kMostLanes = 64;
+constexpr int kMostLanes = 128;
+constexpr int kMostWideLanes = 64;
 constexpr int64_t kWidestVectorBytes = kMostLanes * kWordBytes;
 
 int64_t Trips(Dim extent) { return std::max<int64_t>(1, Typical(extent)); }
@@ -41,11 +42,15 @@ Expr FromStored(Expr bits, Scalar stored) {
   return Bitcast(Cast(bits, Scalar::kU32) << 16, Scalar::kF32);
 }
 
-Kernel::Kernel(int vector_bytes)
-    : vector_bytes_(vector_bytes),
+Kernel::Kernel(Vectors vectors)
+    : vectors_(vectors),
       code_({}, {Scalar::kPointer, Scalar::kI64, Scalar::kI64, Scalar::kPointer}),
       indices_(code_),
       launch_{.scratch_bytes = SMELT_MODULE_ALIGNMENT} {}  // For Once(), and for the launcher.
+
+int Kernel::LanesOf(Scalar scalar) const {
+  return std::min<int>(vectors_.bytes / BytesOf(scalar), kMostLanes);
+}
 
 Expr Kernel::Word(Argument argument) {
   const bool is_number =
@@ -191,7 +196,7 @@ void Kernel::Unmasked(const std::function<void()>& body) {
 
 int Kernel::WideLanes(Dim extent, int lanes) {
   for (int wide : {4 * lanes, 2 * lanes}) {
-    if (wide <= kMostLanes && IsMultiple(extent, wide)) return wide;
+    if (wide <= kMostWideLanes && IsMultiple(extent, wide)) return wide;
   }
   return lanes;
 }
@@ -290,17 +295,17 @@ std::optional<Launch> Kernel::Finish() {
   return std::move(launch_);
 }
 
-Launch Cheapest(int vector_bytes, size_t count, const std::function<void(Kernel&, size_t)>& write,
+Launch Cheapest(Vectors vectors, size_t count, const std::function<void(Kernel&, size_t)>& write,
                 size_t* chosen) {
   constexpr double kClearlyBetter = 0.9;
   std::optional<Launch> best;
   double best_cost = 0;
   for (size_t way = 0; way < count; ++way) {
-    Kernel kernel(vector_bytes);
+    Kernel kernel(vectors);
     write(kernel, way);
     std::optional<Launch> launch = kernel.Finish();
     if (!launch) continue;
-    const double cost = EstimateCost(*launch->kernel, vector_bytes);
+    const double cost = EstimateCost(*launch->kernel, vectors);
     if (best && cost > kClearlyBetter * best_cost) continue;
     best = std::move(launch);
     best_cost = cost;

@@ -13,6 +13,8 @@
 
 namespace smelt::codegen {
 
+using ir::Vectors;
+
 // An array that a kernel reads or writes.
 struct Memory {
   ir::Expr address;
@@ -27,11 +29,15 @@ struct Memory {
 
 class Kernel {
  public:
-  explicit Kernel(int vector_bytes);
+  explicit Kernel(Vectors vectors);
 
   ir::Builder& code() { return code_; }
   IndexSpace& indices() { return indices_; }
-  int LanesOf(ir::Scalar scalar) const { return vector_bytes_ / BytesOf(scalar); }
+  Vectors vectors() const { return vectors_; }
+  int LanesOf(ir::Scalar scalar) const;
+  int LanesFor(ir::Scalar scalar, Dim extent) const {
+    return vectors_.Fitted(LanesOf(scalar), Typical(extent));
+  }
 
   // Each of these becomes an argument when it is first asked for.
   Memory Input(Value value, const Packing& packing = {});
@@ -41,7 +47,8 @@ class Kernel {
   ir::Expr Count() { return Word({Argument::Kind::kCount}); }
   ir::Expr Emit(Dim dim) { return indices_.Emit(Size(dim)); }
 
-  // Memory private to the thread, with slack.
+  // Memory private to the thread or the warp, with slack. Where one lane reads what another wrote,
+  // or overwrites what another read, the code must Synchronize() in between.
   Memory Scratch(ir::Scalar scalar, Dim elements);
 
   // Runs `prepare` unless this thread last ran it, in this launch, for the same `key`. A kernel
@@ -107,7 +114,7 @@ class Kernel {
   ir::Expr Address(Memory memory, const Index& offset);
   ir::Expr AddressOrZeros(const Memory& memory, const Index& offset, ir::Expr guard);
 
-  int vector_bytes_;
+  Vectors vectors_;
   ir::Builder code_;
   IndexSpace indices_;
   Launch launch_;
@@ -122,7 +129,7 @@ class Kernel {
 
 // Writes a kernel in each of `count` ways, and keeps the one that should run fastest, with the
 // first winning near ties. Sets `chosen` to its number.
-Launch Cheapest(int vector_bytes, size_t count, const std::function<void(Kernel&, size_t)>& write,
+Launch Cheapest(Vectors vectors, size_t count, const std::function<void(Kernel&, size_t)>& write,
                 size_t* chosen = nullptr);
 
 // Between an element as it is computed and as memory holds it, whose type is StoredBits().

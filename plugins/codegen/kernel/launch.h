@@ -41,10 +41,10 @@ inline constexpr int64_t kZeroBytes = 16 << 10;
 enum class Fault { kNone, kIndexOutOfRange, kDivisionByZero };
 
 struct Launch {
-  std::unique_ptr<ir::Function> kernel;  // A SmeltTasks.
+  std::unique_ptr<ir::Function> kernel;  // A SmeltTasks; null for a routine that the device has.
   std::vector<Argument> arguments;
   Dim tasks;
-  Dim scratch_bytes;
+  Dim scratch_bytes;       // For each thread or warp.
   int64_t most_parts = 1;  // Where threads would idle, the host may cut each task this many ways.
   std::vector<Value> overwritable;  // Operands whose memory the result may take.
 };

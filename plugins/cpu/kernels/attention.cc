@@ -7,8 +7,9 @@
 //     scores = weigh(scores), row by row
 //     finish(scores * values)
 
+#include "plugins/codegen/products/matmul.h"
 #include "plugins/cpu/kernels/mask.h"
-#include "plugins/cpu/kernels/matmul.h"
+#include "plugins/cpu/kernels/product.h"
 
 namespace smelt::cpu {
 namespace {

@@ -13,7 +13,8 @@
 #include <vector>
 
 #include "plugins/codegen/elements/elements.h"
-#include "plugins/cpu/kernels/layout.h"
+#include "plugins/codegen/nests/layout.h"
+#include "plugins/codegen/nests/nests.h"
 #include "plugins/cpu/kernels/templates.h"
 
 namespace smelt::cpu {
@@ -110,7 +111,7 @@ class DepthwiseWriter {
 }  // namespace
 
 Step DepthwiseStep(const Region& region, Node conv, const Machine& machine) {
-  Step step = LoopStep(region, machine);
+  Step step = LoopStep(region, machine.target.vector_bytes);
   step.kind = "depthwise";
   const Value weights = conv.input(1);
   if (weights.dim(1) != 1 || weights.dim(0) != conv.input(0).dim(1) ||

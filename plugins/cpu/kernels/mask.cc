@@ -47,7 +47,7 @@ std::unordered_set<Value> Descendants(const Region& region, Value from) {
 
 std::optional<Mask> Mask::Find(const Region& region, Node scores, Node mix) {
   const Node softmax = SoftmaxBehind(mix.input(0));
-  if (!softmax || region.NodesOf({"Softmax"}).size() != 1) return std::nullopt;
+  if (!softmax) return std::nullopt;
   const std::unordered_set<Value> from_scores = Descendants(region, scores.output());
   Value unmasked = softmax.input(0);
   bool has_mask = false;

@@ -10,9 +10,12 @@
 #include <functional>
 #include <optional>
 
-#include "plugins/cpu/kernels/matmul.h"
+#include "plugins/codegen/products/matmul.h"
 
 namespace smelt::cpu {
+
+using codegen::MatMulOperands;
+using codegen::Region;
 
 class Mask {
  public:

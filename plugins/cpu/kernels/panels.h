@@ -6,20 +6,12 @@
 #include <functional>
 #include <vector>
 
-#include "plugins/codegen/elements/elements.h"
+#include "plugins/codegen/products/operands.h"
 #include "plugins/cpu/kernels/tile.h"
 
 namespace smelt::cpu {
 
-// Where the elements of some matrices lie in a constant.
-struct ConstantMatrices {
-  Value constant;
-  int64_t count;
-  int64_t columns;
-  int64_t matrix_stride;
-  int64_t column_stride;
-  std::vector<int64_t> row_offsets;
-};
+using codegen::ConstantMatrices;
 
 // The order in which a product's tasks read its panels, which makes the weights one stream:
 // by matrix, by group of panels, by block of the depth, by panel in the group.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plugins/codegen/products/matmul.h"
+
 namespace smelt::cpu {
 namespace {
 
@@ -248,6 +250,13 @@ Step ProductStep(const Region& region, const std::vector<const Operands*>& views
   };
   Step step{.flops = views[0]->flops(), .layout = layout};
   step.launches.push_back(Cheapest(machine.target.vector_bytes, views.size() * directions, write));
+  return step;
+}
+
+Step MatMulStep(const Region& region, Node matmul, const Machine& machine) {
+  const MatMulOperands operands(region, matmul, true);
+  Step step = ProductStep(region, {&operands}, RowMajor(region.result().rank()), machine);
+  step.kind = "matmul";
   return step;
 }
 

@@ -8,39 +8,14 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <vector>
 
-#include "plugins/codegen/elements/elements.h"
+#include "plugins/codegen/products/operands.h"
 #include "plugins/cpu/kernels/panels.h"
 
 namespace smelt::cpu {
 
-// Reading the operands and writing the result, in terms of a region's elements.
-class Operands {
- public:
-  using Index = codegen::Index;
-
-  virtual ~Operands() = default;
-
-  // Stores one row of the left operand.
-  virtual void GatherRow(codegen::Elements& elements, const Index& matrix, const Index& row,
-                         const codegen::Memory& to) const = 0;
-  virtual ir::Expr Right(codegen::Elements& elements, const Index& matrix, const Index& row,
-                         const Index& column) const = 0;
-  // The position in `product` of an element of the matrices.
-  virtual codegen::Indices Position(codegen::Kernel& kernel, const Index& matrix, const Index& row,
-                                    const Index& column) const = 0;
-
-  Dim flops() const { return matrices * rows * columns * depth * 2; }
-
-  Value product;
-  Dim matrices;
-  Dim rows;
-  Dim columns;
-  Dim depth;
-  Value dense_left;  // If the left operand is in memory as [matrices, rows, depth].
-  std::optional<ConstantMatrices> constant_right;
-};
+using codegen::Operands;
 
 // `views` are ways to see the same product, of which the cheapest is kept.
 Step ProductStep(const Region& region, const std::vector<const Operands*>& views,

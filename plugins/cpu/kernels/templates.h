@@ -1,4 +1,4 @@
-// The loop nests of the CPU backend, one for each kind of region.
+// The loop nests of the CPU backend, for the regions that have a matrix product.
 #pragma once
 
 #include "plugins/codegen/kernel/launch.h"
@@ -26,13 +26,6 @@ struct Machine {
   Products products;
 };
 
-// Elementwise, movement and reduction operators, and convolutions of narrow groups.
-Step LoopStep(const Region& region, const Machine& machine);
-// Copies a value of the same shape into the region's result, which is row-major.
-codegen::Launch CopyLaunch(const Region& region, Value source, const Machine& machine);
-// A region that ends in a Concat.
-Step ConcatStep(const Region& region, const Machine& machine);
-
 Step MatMulStep(const Region& region, Node matmul, const Machine& machine);
 Step ConvStep(const Region& region, Node conv, const Machine& machine);
 Step DepthwiseStep(const Region& region, Node conv, const Machine& machine);
@@ -41,11 +34,5 @@ Step AttentionStep(const Region& region, Node scores, Node mix, const Machine& m
 bool SuitsWinograd(Node conv);
 codegen::Launch WinogradLaunch(const Region& region, Node conv, const codegen::Layout& layout,
                                const Machine& machine);
-
-// Operators that are never fused.
-Step CumSumStep(const Region& region, const Machine& machine);
-Step ScatterStep(const Region& region, const Machine& machine);
-Step TopKStep(const Region& region, const Machine& machine);
-Step NonZeroStep(const Region& region, const Machine& machine);
 
 }  // namespace smelt::cpu

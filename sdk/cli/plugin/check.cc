@@ -10,6 +10,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "sdk/cli/plugin/commands.h"
 #include "sdk/cli/plugin/random_model.h"
 #include "sdk/cli/server_flags.h"
@@ -21,6 +22,9 @@ namespace smelt::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kAfter = ".after.onnxtxt";
+constexpr int kRoundsForPairs = 16;
 
 struct CheckFlags {
   std::string library;
@@ -113,6 +117,44 @@ absl::StatusOr<bool> Try(Client& client, const Trial& trial, const std::string& 
          });
 }
 
+using OperatorCounts = std::map<std::string, int64_t>;
+
+absl::StatusOr<OperatorCounts> OperatorsAfter(Client& client, const std::vector<Trial>& trials,
+                                              const std::string& model,
+                                              const std::string& scratch) {
+  Job job{.model = model, .output = scratch + "/pair.onnx"};
+  job.options.set_level(v1::O3);
+  v1::Stage& stage = *job.options.mutable_pipeline()->add_stages();
+  stage.set_name("check");
+  stage.set_max_rounds(kRoundsForPairs);
+  for (const Trial& trial : trials) {
+    if (trial.target.empty()) stage.add_passes()->set_name(trial.pass);
+  }
+  const JobOutcome outcome = client.Optimize(job);
+  ABSL_RETURN_IF_ERROR(outcome.status);
+  const auto& counts = outcome.report.after().nodes_by_type();
+  return OperatorCounts(counts.begin(), counts.end());
+}
+
+// The plugin's IR passes together must leave the operators that NAME.after.onnxtxt has.
+absl::Status CheckPair(Client& client, const std::vector<Trial>& trials, const std::string& model,
+                       const std::string& scratch) {
+  const std::string after = fs::path(model).replace_extension(kAfter);
+  if (std::error_code ignored; !fs::exists(after, ignored)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const OperatorCounts expected, OperatorsAfter(client, {}, after, scratch));
+  ABSL_ASSIGN_OR_RETURN(const OperatorCounts actual,
+                        OperatorsAfter(client, trials, model, scratch));
+  const auto list = [](const OperatorCounts& counts) {
+    return absl::StrJoin(counts, ", ", absl::PairFormatter(" "));
+  };
+  if (actual != expected) {
+    return absl::InternalError(
+        absl::StrCat(model, " ends with ", list(actual), ", but ", after, " has ", list(expected)));
+  }
+  Print(absl::StrCat(model, " becomes ", after, "\n"));
+  return absl::OkStatus();
+}
+
 absl::Status CheckAll(Client& client, const CheckFlags& flags, const std::string& scratch) {
   ABSL_ASSIGN_OR_RETURN(const v1::DescribeResponse server, client.Describe());
   const auto& plugins = server.catalog().plugins();
@@ -124,6 +166,8 @@ absl::Status CheckAll(Client& client, const CheckFlags& flags, const std::string
   ABSL_ASSIGN_OR_RETURN(const std::vector<Trial> trials,
                         TrialsOf(server.catalog(), plugin->name()));
 
+  for (const std::string& model : flags.models)
+    ABSL_RETURN_IF_ERROR(CheckPair(client, trials, model, scratch));
   std::vector<std::string> models = flags.models;
   for (uint32_t seed = 0; seed < flags.random_models; ++seed) {
     models.push_back(absl::StrCat(scratch, "/random-", seed, ".onnxtxt"));

@@ -1,4 +1,5 @@
-// A small backend, for chains of MatMul and Relu on a float32 matrix with any number of rows.
+// A small backend, for chains of MatMul and Relu on a float32 tensor with any number of rows.
+// With `--fallback cpu` it runs those chains of any model.
 //
 // It generates no code: each bundle gets the same module, and a list of layers for it to run.
 
@@ -22,8 +23,9 @@ bool KeepsWhole(smelt::Node node, const smelt::Context&) { return node.Is("Relu"
 smelt::Outcome Supports(smelt::Node node, const smelt::Context&) {
   if (!node.IsAny({"MatMul", "Relu"})) return smelt::Decline("only MatMul and Relu have kernels");
   const smelt::Value x = node.input(0);
-  if (x.element_type() != smelt::ElementType::kF32 || x.rank() != 2 || !x.dim(1).is_constant()) {
-    return smelt::Decline("its input is not a float32 matrix of fixed width");
+  if (x.element_type() != smelt::ElementType::kF32 || x.rank() < 2 || x.rank() > kMostAxes ||
+      !x.dim(-1).is_constant()) {
+    return smelt::Decline("its input is not a float32 tensor of fixed width");
   }
   if (node.Is("MatMul") && (!node.input(1).is_constant() || node.input(1).rank() != 2)) {
     return smelt::Decline("its weights are not a constant matrix");
@@ -35,10 +37,12 @@ smelt::Outcome Write(const Layer& layer, smelt::BundleWriter& bundle) {
   return bundle.Append("weights.bin", std::as_bytes(std::span(&layer, 1)));
 }
 
-int32_t WidthOf(smelt::Value matrix) { return static_cast<int32_t>(*matrix.dim(1).constant()); }
+int32_t WidthOf(smelt::Value rows) { return static_cast<int32_t>(*rows.dim(-1).constant()); }
 
 smelt::Outcome Compile(smelt::Graph graph, smelt::BundleWriter& bundle) {
   std::vector<smelt::Value> current = graph.inputs();
+  const Header header = {static_cast<int32_t>(graph.outputs()[0].rank())};
+  SMELT_TRY(bundle.Append("weights.bin", std::as_bytes(std::span(&header, 1))));
   for (smelt::Node node : graph.nodes()) {
     if (current != std::vector{node.input(0)}) return smelt::Decline("the model is not a chain");
     current = node.outputs();

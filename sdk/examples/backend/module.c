@@ -5,7 +5,7 @@
 #include "program.h"
 
 static SmeltModuleError Plan(const int64_t* input_dims, SmeltPlan* plan) {
-  plan->words[0] = input_dims[0];
+  (void)input_dims;
   plan->arena_bytes = 0;
   plan->scratch_bytes = 0;
   return NULL;
@@ -25,12 +25,16 @@ static const Layer* After(const Layer* layer) {
 }
 
 static SmeltModuleError Run(const SmeltRun* run) {
-  const int64_t rows = run->plan[0];
+  const Header* header = run->weights;
+  int64_t shape[kMostAxes];
+  int64_t rows = 1;
+  for (int axis = 0; axis < header->rank - 1; ++axis) rows *= shape[axis] = run->input_dims[axis];
   const float* x = run->inputs[0];
-  for (const Layer* layer = run->weights; layer->kind != kLayerEnd; layer = After(layer)) {
-    const int64_t shape[] = {rows, layer->outputs};
+  for (const Layer* layer = (const Layer*)(header + 1); layer->kind != kLayerEnd;
+       layer = After(layer)) {
+    shape[header->rank - 1] = layer->outputs;
     float* y = After(layer)->kind == kLayerEnd
-                   ? run->allocate_output(run, 0, 2, shape)
+                   ? run->allocate_output(run, 0, header->rank, shape)
                    : run->allocate(run, rows * layer->outputs * (int64_t)sizeof(float));
     if (!y) return "out of memory";
     for (int64_t i = 0; i < rows * layer->outputs; ++i) {
@@ -44,7 +48,6 @@ static SmeltModuleError Run(const SmeltRun* run) {
 __attribute__((visibility("default"))) const SmeltModule* smelt_module(void) {
   static const SmeltModule module = {.struct_size = sizeof module,
                                      .abi_version = SMELT_MODULE_ABI_VERSION,
-                                     .plan_words = 1,
                                      .plan = Plan,
                                      .run = Run};
   return &module;

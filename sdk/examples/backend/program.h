@@ -1,10 +1,16 @@
-/* What the backend writes into weights.bin, and its module reads: one layer after another. */
+/* What the backend writes into weights.bin, and its module reads: a header, then the layers. */
 #ifndef SDK_EXAMPLES_BACKEND_PROGRAM_H_
 #define SDK_EXAMPLES_BACKEND_PROGRAM_H_
 
 #include <stdint.h>
 
 enum { kLayerEnd = 0, kLayerMatMul = 1, kLayerRelu = 2 };
+
+enum { kMostAxes = 8 };
+
+typedef struct Header {
+  int32_t rank;
+} Header;
 
 /* A MatMul's weights follow it: `inputs` rows of `outputs` floats. */
 typedef struct Layer {

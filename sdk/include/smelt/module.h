@@ -37,6 +37,7 @@ typedef struct SmeltPlan {
   int64_t arena_bytes;   /* out: memory for intermediate results */
   int64_t scratch_bytes; /* out: memory private to each thread */
   int64_t* words;        /* in: SmeltModule.plan_words words, for the module's sizes and offsets */
+  void* state;           /* in: from SmeltModule.load */
 } SmeltPlan;
 
 /* Runs the tasks [begin, end) of a parallel loop. `scratch` is the calling thread's own, and
@@ -56,7 +57,7 @@ struct SmeltRun {
   void* scratch;       /* of the thread that calls `run` */
 
   /* Dense, row-major and read-only, in the manifest's order. Null for an optional input that the
-   * caller left out. */
+   * caller left out. For a module with a device, each may lie on either side. */
   const void* const* inputs;
 
   /* Memory for output `index`, owned by the runtime. Called once for each output. Null if there
@@ -82,14 +83,25 @@ struct SmeltRun {
    * after the last; `flops` and `bytes` are the work of this call of the step. */
   void (*begin_step)(const SmeltRun* run, int64_t step, int64_t flops, int64_t bytes);
 
-  int32_t device_type; /* a DLDeviceType */
+  int32_t device_type; /* a DLDeviceType: where `allocate_output` gives memory */
   int32_t device_id;
-  void* stream; /* the device's queue to run on; null for its default, and on a CPU */
+  /* The device's queue that the run must come after; null for its default, and on a CPU. The
+   * outputs are complete when `run` returns. */
+  void* stream;
+
+  const int64_t* input_dims; /* as `plan` was given them */
+
+  /* Runs entry `index` of the manifest's "parts", which another backend compiled, and fills
+   * `outputs`. It fails unless they are as large as `output_bytes` says. Not to be called from a
+   * task. */
+  SmeltModuleError (*run_part)(const SmeltRun* run, int64_t index, const void* const* inputs,
+                               const int64_t* input_dims, void* const* outputs,
+                               const int64_t* output_bytes);
 };
 
 typedef struct SmeltModuleLoad {
   size_t struct_size;
-  const char* bundle_path; /* the folder, for a backend's further files */
+  const char* bundle_path; /* the folder, spelled anew for each load, so that dlopen rereads it */
   const void* weights;     /* stays mapped until `unload` */
   int64_t weights_bytes;
   int32_t device_type;
@@ -110,6 +122,13 @@ typedef struct SmeltModule {
   /* Optional, for a module that keeps state between runs, such as weights on a device. */
   SmeltModuleError (*load)(const SmeltModuleLoad* load, void** state);
   void (*unload)(void* state);
+
+  /* Optional: the DLDeviceType of the memory that the module takes besides the processor's. If an
+   * input lies there, the runtime gets each output from `allocate_on_device`. An error from `load`
+   * then means that the machine cannot run the bundle. */
+  int64_t device_type;
+  SmeltModuleError (*allocate_on_device)(void* state, int64_t bytes, void** memory);
+  void (*release_on_device)(void* state, void* memory);
 } SmeltModule;
 
 #ifdef __cplusplus

@@ -25,7 +25,7 @@ enum {
   SMELT_RT_OK = 0,
   SMELT_RT_INVALID_ARGUMENT = 1, /* such as an input of the wrong type or shape */
   SMELT_RT_INVALID_BUNDLE = 2,   /* missing, damaged, or of a newer format */
-  SMELT_RT_WRONG_MACHINE = 3,    /* compiled for a processor that this machine lacks */
+  SMELT_RT_WRONG_MACHINE = 3,    /* compiled for a processor or a GPU that this machine lacks */
   SMELT_RT_OUT_OF_RESOURCES = 4, /* memory or threads */
   SMELT_RT_RUN_FAILED = 5        /* the model stopped on its data, such as an index out of range */
 };
@@ -103,13 +103,18 @@ SMELT_RT_API int64_t smelt_rt_context_threads(const SmeltRtContext* context);
 typedef struct SmeltRtRunOptions {
   size_t struct_size;
   int64_t profile; /* nonzero: time each step, for smelt_rt_step_profile */
+  /* For a GPU bundle, a CUstream; null is the default one. The run comes after the work that is
+   * queued there, and returns when its outputs are complete. */
+  void* stream;
 } SmeltRtRunOptions;
 
 /* Runs the model. Both arrays are in the order of SmeltRtBundleInfo, and as long as it says.
  *
  * An input is only read, and may have any strides; null leaves out an optional one. Each output
  * is dense and belongs to the caller, who frees it with its `deleter`, on any thread. On failure
- * every output is null, and the context stays usable. */
+ * every output is null, and the context stays usable.
+ *
+ * A GPU bundle also takes dense inputs on its GPU. If there is one, the outputs are there too. */
 SMELT_RT_API SmeltRtStatus smelt_rt_run(SmeltRtContext* context, const SmeltRtRunOptions* options,
                                         const DLTensor* const* inputs, int64_t input_count,
                                         DLManagedTensorVersioned** outputs, int64_t output_count);

@@ -87,8 +87,9 @@ class Context {
   int64_t threads() const { return smelt_rt_context_threads(context_.get()); }
 
   // `inputs` follow Bundle::inputs(); null leaves out an optional one.
-  std::vector<Output> Run(std::span<const DLTensor* const> inputs, bool profile = false) {
-    const SmeltRtRunOptions options{sizeof options, profile};
+  std::vector<Output> Run(std::span<const DLTensor* const> inputs, bool profile = false,
+                          void* stream = nullptr) {
+    const SmeltRtRunOptions options{sizeof options, profile, stream};
     std::vector<DLManagedTensorVersioned*> outputs(output_count_);
     internal::Check(smelt_rt_run(context_.get(), &options, inputs.data(), std::ssize(inputs),
                                  outputs.data(), std::ssize(outputs)));

@@ -6,6 +6,7 @@
 """
 
 from smelt._client import Client, Compiled, Optimized, compile, optimize
+from smelt._device_tensor import DeviceTensor
 from smelt._errors import BundleError, Error, InputError, JobError, RunError
 from smelt._model import Model, TensorInfo, load
 
@@ -13,6 +14,7 @@ __all__ = [
     "BundleError",
     "Client",
     "Compiled",
+    "DeviceTensor",
     "Error",
     "InputError",
     "JobError",

@@ -61,6 +61,10 @@ class ContextOptions(ctypes.Structure):
     _fields_ = (("struct_size", c_size_t), ("threads", c_int64))
 
 
+class RunOptions(ctypes.Structure):
+    _fields_ = (("struct_size", c_size_t), ("profile", c_int64), ("stream", c_void_p))
+
+
 # The result's type, then the arguments'.
 _SIGNATURES = {
     "smelt_rt_last_error": (c_char_p,),
@@ -70,7 +74,7 @@ _SIGNATURES = {
     "smelt_rt_context_create": (c_int32, c_void_p, POINTER(ContextOptions), POINTER(c_void_p)),
     "smelt_rt_context_free": (None, c_void_p),
     "smelt_rt_context_threads": (c_int64, c_void_p),
-    "smelt_rt_run": (c_int32, c_void_p, c_void_p, c_void_p, c_int64, c_void_p, c_int64),
+    "smelt_rt_run": (c_int32, c_void_p, POINTER(RunOptions), c_void_p, c_int64, c_void_p, c_int64),
 }
 _EXCEPTIONS = {1: InputError, 2: BundleError, 3: BundleError, 4: MemoryError, 5: RunError}
 

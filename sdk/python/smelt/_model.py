@@ -8,11 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
-
 from smelt import _tensors
 from smelt._errors import InputError
-from smelt._library import ContextOptions, RawTensorInfo, check, library
+from smelt._library import ContextOptions, RawTensorInfo, RunOptions, check, library
 
 
 @dataclass(frozen=True)
@@ -64,10 +62,12 @@ class Model:
         self._idle.append(self._new_context(operator.index(threads or 0)))
         self.threads = library.smelt_rt_context_threads(self._idle[0])
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any], *, stream: int = 0) -> list[Any]:
         """Returns the outputs, in the graph's order.
 
-        Each input is a numpy array, any tensor with `__dlpack__`, or Python numbers.
+        Each input is a numpy array, any tensor with `__dlpack__`, or Python numbers. The outputs
+        are numpy arrays, or each a `DeviceTensor` if an input is on a GPU. There the run comes
+        after the work that is queued on `stream`, a CUDA stream's handle.
         """
         keep: list[object] = []
         tensors = self._input_array()
@@ -77,17 +77,20 @@ class Model:
                 known = ", ".join(f'"{input.name}"' for input in self.inputs) or "none"
                 raise InputError(f'the model has no input "{name}"; it has {known}')
             try:
-                tensors[position] = _tensors.borrow(value, self.inputs[position].type, keep)
+                tensors[position] = _tensors.borrow(value, self.inputs[position].type, keep, stream)
             except (BufferError, OverflowError, TypeError, ValueError) as error:
                 raise InputError(f'input "{name}" is not a usable tensor: {error}') from error
 
         results = self._output_array()
+        options = RunOptions(ctypes.sizeof(RunOptions), 0, stream)
         try:
             context = self._idle.pop()
         except IndexError:
             context = self._new_context(self.threads)
         try:
-            check(library.smelt_rt_run(context, None, tensors, len(tensors), results, len(results)))
+            check(
+                library.smelt_rt_run(context, options, tensors, len(tensors), results, len(results))
+            )
         finally:
             self._idle.append(context)
         return _tensors.adopt(list(results), self._output_types)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from smelt._device_tensor import DeviceTensor
 from smelt._library import DLManagedTensorVersioned, DLTensor
 
 _NUMPY_VALUES = (np.ndarray, np.generic)
-_CPU = 1
+_CPU, _CUDA = 1, 2
+_DEFAULT_STREAM = 1  # as DLPack numbers it
 _OPAQUE, _BFLOAT = 3, 4
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
@@ -33,15 +35,18 @@ def _dlpack_type(dtype: np.dtype[Any]) -> int:
     return code | (dtype.itemsize * 8 & 0xFF) << 8 | 1 << 16
 
 
-def borrow(value: Any, type_name: str, keep: list[object]) -> int:
+def borrow(value: Any, type_name: str, keep: list[object], stream: int) -> int:
     """The address of a DLTensor for `value`, valid while what it adds to `keep` lives.
 
     Python's numbers and lists have no type of their own, and take `type_name`.
     """
     if not isinstance(value, _NUMPY_VALUES) and not hasattr(value, "__dlpack__"):
         value = _from_python(value, numpy_type(type_name))
+    on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA
     try:
-        keep.append(value.__dlpack__())
+        keep.append(
+            value.__dlpack__(stream=stream or _DEFAULT_STREAM) if on_gpu else value.__dlpack__()
+        )
     except (AttributeError, BufferError):
         if not isinstance(value, _NUMPY_VALUES):
             raise
@@ -85,8 +90,13 @@ class _Owner:
         self._deleter(self._address)
 
 
-def adopt(addresses: list[int], type_names: list[str]) -> list[NDArray[Any]]:
+def adopt(addresses: list[int], type_names: list[str]) -> list[Any]:
     """Arrays over the DLManagedTensorVersioned at `addresses`, which they free in the end."""
+    if (
+        addresses
+        and DLManagedTensorVersioned.from_address(addresses[0]).dl_tensor.device_type != _CPU
+    ):
+        return list(map(DeviceTensor, addresses, type_names))
     owners = [_Owner(address) for address in addresses]
     return [
         np.asarray(owner).view(numpy_type(name))

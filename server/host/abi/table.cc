@@ -79,6 +79,14 @@ void AddBundleFunctions(SmeltHost& host) {
     WithBundle(call,
                [&](BundleFolder& bundle) { bundle.AddStep(FromC(name), FromC(kind), sources); });
   };
+  host.bundle_add_call = [](SmeltCall* call, SmeltString kernel, int64_t live_bytes) {
+    WithBundle(call, [&](BundleFolder& bundle) { bundle.AddCall(FromC(kernel), live_bytes); });
+  };
+  host.bundle_set_code = [](SmeltCall* call, SmeltString kernel, SmeltString code) {
+    WithBundle(call, [&](BundleFolder& bundle) {
+      bundle.summary.code[std::string(FromC(kernel))] = FromC(code);
+    });
+  };
   host.bundle_set_figure = [](SmeltCall* call, SmeltString name, int64_t value) {
     WithBundle(call, [&](BundleFolder& bundle) {
       bundle.summary.figures[std::string(FromC(name))] = value;

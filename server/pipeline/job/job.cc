@@ -15,10 +15,6 @@ namespace smelt::server {
 namespace {
 
 absl::Status RunSteps(const JobSetup& setup, JobSession& session, JobResult& result) {
-  if (!setup.options.fallback().empty()) {
-    return Blame(v1::Failure::UNSUPPORTED,
-                 absl::UnimplementedError("--fallback is not supported: a bundle has one backend"));
-  }
   ABSL_RETURN_IF_ERROR(session.Simplify());
   if (setup.compiles()) {
     ABSL_RETURN_IF_ERROR(session.Lower());

@@ -40,7 +40,8 @@ v1::Pipeline RestOfPipeline(const JobSetup& setup, const PassRun& failed) {
 std::string ReplayCommand(const JobSetup& setup) {
   if (!setup.compiles()) return "smelt optimize model.onnx -o out.onnx --pipeline pipeline.txtpb";
   return absl::StrCat("smelt compile model.onnx -o bundle --pipeline pipeline.txtpb --target ",
-                      setup.job.target);
+                      setup.job.target, setup.options.fallback().empty() ? "" : " --fallback ",
+                      setup.options.fallback());
 }
 
 absl::Status Write(const JobSetup& setup, std::span<const PassRun> runs, JobResult& result) {

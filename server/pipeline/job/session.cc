@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "sdk/support/file.h"
 #include "server/onnx/export.h"
 #include "server/onnx/import.h"
@@ -16,6 +17,7 @@
 #include "server/ops/lower.h"
 #include "server/pipeline/job/failure.h"
 #include "server/pipeline/job/manifest.h"
+#include "server/pipeline/job/parts.h"
 #include "server/pipeline/job/summary.h"
 #include "server/pipeline/resolve/resolve.h"
 
@@ -38,19 +40,23 @@ ImportOptions MakeImportOptions(const Job& job, const v1::JobOptions& options) {
   return import;
 }
 
-HostSettings MakeHostSettings(const JobSetup& setup, const LoadedBackend* backend) {
+HostSettings MakeHostSettings(const JobSetup& setup, const std::string& target) {
+  const LoadedBackend* backend =
+      setup.compiles() ? setup.plugins.FindBackend(BackendOf(target)) : nullptr;
   const v1::JobOptions& options = setup.options;
   HostSettings settings = {.level = options.pipeline().level() - v1::O0,
                            .train = options.pipeline().mode() == v1::TRAIN,
                            .max_folded_bytes = setup.job.limits.max_folded_bytes,
                            .backend = backend};
   if (backend == nullptr) return settings;
-  settings.target = setup.job.target;
+  settings.target = target;
   if (options.precision() != v1::PRECISION_UNSPECIFIED) {
     settings.precision = absl::AsciiStrToLower(v1::Precision_Name(options.precision()));
   }
   for (const auto& [key, value] : options.options()) {
-    settings.backend_options[key.substr(backend->name.size() + 1)] = value;
+    if (std::string_view name = key; absl::ConsumePrefix(&name, backend->name + ".")) {
+      settings.backend_options[std::string(name)] = value;
+    }
   }
   return settings;
 }
@@ -72,6 +78,32 @@ absl::Status CheckLimits(const Model& model, const JobLimits& limits) {
   return absl::OkStatus();
 }
 
+absl::Status UnsupportedFailure(std::vector<UnsupportedOperator>& unsupported,
+                                std::map<std::string, std::string>& refusals) {
+  v1::Failure failure;
+  failure.set_kind(v1::Failure::UNSUPPORTED);
+  for (UnsupportedOperator& op : unsupported) {
+    if (op.reason.empty()) op.reason = refusals[op.op_type];
+    v1::UnsupportedOperator& entry = *failure.add_unsupported();
+    entry.set_type(AsUtf8(op.op_type));
+    entry.set_nodes(op.count);
+    entry.set_first_node(AsUtf8(op.first_node));
+    entry.set_reason(AsUtf8(op.reason));
+  }
+  failure.set_message(AsUtf8(Describe(unsupported)));
+  return ToStatus(failure);
+}
+
+absl::Status BackendFailure(const LoadedBackend& backend, const absl::Status& status) {
+  v1::Failure failure =
+      ToFailure(absl::IsUnimplemented(status)
+                    ? Blame(v1::Failure::UNSUPPORTED, status)
+                    : Blame(v1::Failure::PLUGIN_FAILED, status,
+                            absl::StrCat("the backend ", backend.name, " failed: ")));
+  failure.set_plugin(backend.plugin);
+  return ToStatus(failure);
+}
+
 // Creates its file when the first bytes arrive.
 ByteSink FileSink(std::string path, std::optional<File>& file) {
   return [path = std::move(path), &file](std::string_view bytes) -> absl::Status {
@@ -86,17 +118,24 @@ ByteSink FileSink(std::string path, std::optional<File>& file) {
 
 bool JobSetup::compiles() const { return job.target != kOnnxTarget; }
 
+const std::string& JobSetup::main_target() const {
+  return options.fallback().empty() ? job.target : options.fallback();
+}
+
 JobSession::JobSession(const JobSetup& setup, JobResult& result)
     : setup_(setup),
       journal_(setup.job, result),
-      backend_(setup.compiles() ? setup.plugins.FindBackend(BackendOf(setup.job.target))
+      backend_(setup.compiles() ? setup.plugins.FindBackend(BackendOf(setup.main_target()))
                                 : nullptr) {}
 
 absl::Status JobSession::Simplify(std::optional<size_t> halt_after) {
   ABSL_RETURN_IF_ERROR(
       journal_.Step("import", [&] { return Blame(v1::Failure::INVALID_MODEL, Import()); }));
   *journal_.report().mutable_before() = Summarize(*model_);
-  host_.emplace(setup_.plugins, *model_, MakeHostSettings(setup_, backend_));
+  host_.emplace(setup_.plugins, *model_, MakeHostSettings(setup_, setup_.main_target()));
+  if (!setup_.options.fallback().empty()) {
+    parts_host_.emplace(setup_.plugins, *model_, MakeHostSettings(setup_, setup_.job.target));
+  }
   passes_.emplace(setup_.options, setup_.plugins, *model_, *host_, journal_);
   if (halt_after) passes_->HaltAfter(*halt_after);
   ABSL_RETURN_IF_ERROR(passes_->RunIrStages());
@@ -132,15 +171,28 @@ absl::Status JobSession::Lower() {
 absl::Status JobSession::LowerOperators() {
   absl::Status backend_status;
   std::map<std::string, std::string> refusals;  // the first reason for each operator
+  absl::Status parts_status;
+  const auto goes_in_part = [&](const Node& node) {
+    if (!parts_host_ || !CanBeInPart(node)) return false;
+    const absl::Status status = parts_host_->Supports(node);
+    if (!absl::IsUnimplemented(status)) parts_status.Update(status);
+    return status.ok();
+  };
   const LoweringOptions options = {
       .keeps_whole =
           [&](const Node& node) {
+            if (goes_in_part(node)) {
+              const absl::StatusOr<bool> keeps = parts_host_->KeepsWhole(node);
+              parts_status.Update(keeps.status());
+              if (keeps.value_or(false)) return true;
+            }
             const absl::StatusOr<bool> keeps = host_->KeepsWhole(node);
             backend_status.Update(keeps.status());
             return keeps.value_or(false);
           },
       .refuses =
           [&](const Node& node) {
+            if (goes_in_part(node)) return false;
             const absl::Status status = host_->Supports(node);
             if (absl::IsUnimplemented(status)) {
               refusals.try_emplace(node.QualifiedType(), status.message());
@@ -152,36 +204,27 @@ absl::Status JobSession::LowerOperators() {
   };
   absl::StatusOr<std::vector<UnsupportedOperator>> unsupported =
       LowerModel(setup_.plugins.ops(), *model_, options);
-  if (!backend_status.ok()) return BackendFailure(backend_status);
+  if (!backend_status.ok()) return BackendFailure(*backend_, backend_status);
+  if (!parts_status.ok()) return BackendFailure(parts_backend(), parts_status);
   if (!unsupported.ok()) {
     return Blame(absl::IsUnimplemented(unsupported.status()) ? v1::Failure::UNSUPPORTED
                                                              : v1::Failure::INVALID_MODEL,
                  unsupported.status());
   }
-  if (unsupported->empty()) return absl::OkStatus();
-
-  v1::Failure failure;
-  failure.set_kind(v1::Failure::UNSUPPORTED);
-  for (UnsupportedOperator& op : *unsupported) {
-    if (op.reason.empty()) op.reason = refusals[op.op_type];
-    v1::UnsupportedOperator& entry = *failure.add_unsupported();
-    entry.set_type(AsUtf8(op.op_type));
-    entry.set_nodes(op.count);
-    entry.set_first_node(AsUtf8(op.first_node));
-    entry.set_reason(AsUtf8(op.reason));
-  }
-  failure.set_message(AsUtf8(Describe(*unsupported)));
-  return ToStatus(failure);
+  if (!unsupported->empty()) return UnsupportedFailure(*unsupported, refusals);
+  if (!parts_host_) return absl::OkStatus();
+  // A node that only the fallback keeps whole is not one that the target's backend expects.
+  const auto takes = [&](const Node& node) {
+    return goes_in_part(node) &&
+           (IsPrimitive(node) || parts_host_->KeepsWhole(node).value_or(false));
+  };
+  ABSL_ASSIGN_OR_RETURN(parts_, SplitOffParts(setup_.plugins.ops(), *model_, takes));
+  if (parts_.empty()) journal_.Warn(absl::StrCat(setup_.job.target, " supports none of the nodes"));
+  return absl::OkStatus();
 }
 
-absl::Status JobSession::BackendFailure(const absl::Status& status) const {
-  v1::Failure failure =
-      ToFailure(absl::IsUnimplemented(status)
-                    ? Blame(v1::Failure::UNSUPPORTED, status)
-                    : Blame(v1::Failure::PLUGIN_FAILED, status,
-                            absl::StrCat("the backend ", backend_->name, " failed: ")));
-  failure.set_plugin(backend_->plugin);
-  return ToStatus(failure);
+const LoadedBackend& JobSession::parts_backend() const {
+  return *setup_.plugins.FindBackend(BackendOf(setup_.job.target));
 }
 
 absl::StatusOr<std::vector<std::string>> JobSession::WriteResult() {
@@ -208,29 +251,35 @@ absl::StatusOr<std::vector<std::string>> JobSession::Export(const std::string& p
   return data_file ? std::vector{path, data_path} : std::vector{path};
 }
 
+absl::Status JobSession::AddPart(Model& part, CompiledBundle& whole) {
+  const std::string name = absl::StrCat("part-", whole.parts.size());
+  const std::string folder = absl::StrCat(setup_.job.output_dir, "/", name);
+  ABSL_RETURN_IF_ERROR(CreateFolders(folder));
+  absl::StatusOr<CompiledBundle> bundle =
+      Host(setup_.plugins, part, MakeHostSettings(setup_, setup_.job.target)).Compile(folder);
+  if (!bundle.ok()) return BackendFailure(parts_backend(), bundle.status());
+  const std::string manifest = MakeManifest(part.graph(), *bundle, setup_.job.model_sha256);
+  ABSL_RETURN_IF_ERROR(WriteFile(absl::StrCat(folder, "/", kManifestFile), manifest));
+
+  bundle->file_bytes[kManifestFile] = std::ssize(manifest);
+  for (const auto& [file, bytes] : bundle->file_bytes)
+    whole.file_bytes[absl::StrCat(name, "/", file)] = bytes;
+  std::ranges::move(bundle->warnings, std::back_inserter(whole.warnings));
+  whole.parts.push_back(name);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<std::string>> JobSession::Compile() {
-  const absl::StatusOr<CompiledBundle> bundle = host_->Compile(setup_.job.output_dir);
-  if (!bundle.ok()) return BackendFailure(bundle.status());
+  absl::StatusOr<CompiledBundle> bundle = host_->Compile(setup_.job.output_dir);
+  if (!bundle.ok()) return BackendFailure(*backend_, bundle.status());
+  for (const std::unique_ptr<Model>& part : parts_) ABSL_RETURN_IF_ERROR(AddPart(*part, *bundle));
   for (const std::string& warning : bundle->warnings) journal_.Warn(warning);
   ABSL_RETURN_IF_ERROR(WriteFile(absl::StrCat(setup_.job.output_dir, "/", kManifestFile),
                                  MakeManifest(model_->graph(), *bundle, setup_.job.model_sha256)));
 
-  v1::BundleSummary& summary = *journal_.report().mutable_bundle();
-  summary.set_target(AsUtf8(bundle->target));
-  for (const auto& [name, value] : bundle->figures) {
-    (*summary.mutable_figures())[AsUtf8(name)] = value;
-  }
-  for (const CompiledBundle::Step& step : bundle->steps) {
-    v1::BundleStep& entry = *summary.add_steps();
-    entry.set_name(AsUtf8(step.name));
-    entry.set_kind(AsUtf8(step.kind));
-    for (const std::string& node : step.nodes) entry.add_nodes(AsUtf8(node));
-  }
+  *journal_.report().mutable_bundle() = Summarize(*bundle, setup_.options.detailed_report());
   std::vector<std::string> files = {kManifestFile};
-  for (const auto& [name, bytes] : bundle->file_bytes) {
-    (*summary.mutable_file_bytes())[AsUtf8(name)] = bytes;
-    files.push_back(name);
-  }
+  for (const auto& [name, bytes] : bundle->file_bytes) files.push_back(name);
   return files;
 }
 

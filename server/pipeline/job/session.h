@@ -23,6 +23,8 @@ struct JobSetup {
   const PluginSet& plugins;
 
   bool compiles() const;
+  // Of the backend that compiles the main graph: the fallback, if there is one.
+  const std::string& main_target() const;
 };
 
 class JobSession {
@@ -48,7 +50,8 @@ class JobSession {
   absl::Status Import();
   absl::Status LowerOperators();
   absl::StatusOr<std::vector<std::string>> Compile();
-  absl::Status BackendFailure(const absl::Status& status) const;
+  absl::Status AddPart(Model& part, CompiledBundle& whole);
+  const LoadedBackend& parts_backend() const;
 
   const JobSetup& setup_;
   Journal journal_;
@@ -56,6 +59,9 @@ class JobSession {
   std::unique_ptr<Model> model_;
   std::optional<Host> host_;
   std::optional<PassManager> passes_;
+  // With a fallback: the target's backend, and what it compiles.
+  std::optional<Host> parts_host_;
+  std::vector<std::unique_ptr<Model>> parts_;
 };
 
 }  // namespace smelt::server

@@ -68,4 +68,31 @@ v1::ModelSummary Summarize(Model& model) {
   return summary;
 }
 
+v1::BundleSummary Summarize(const CompiledBundle& bundle, bool detailed) {
+  v1::BundleSummary summary;
+  summary.set_target(AsUtf8(bundle.target));
+  for (const auto& [name, value] : bundle.figures)
+    (*summary.mutable_figures())[AsUtf8(name)] = value;
+  summary.mutable_file_bytes()->insert(bundle.file_bytes.begin(), bundle.file_bytes.end());
+  for (const CompiledBundle::Step& step : bundle.steps) {
+    v1::BundleStep& entry = *summary.add_steps();
+    entry.set_name(AsUtf8(step.name));
+    entry.set_kind(AsUtf8(step.kind));
+    for (const std::string& node : step.nodes) entry.add_nodes(AsUtf8(node));
+    if (!detailed) continue;
+    entry.set_live_bytes(step.live_bytes);
+    for (const std::string& kernel : step.kernels) entry.add_kernels(AsUtf8(kernel));
+    for (const CompiledBundle::Operator& op : step.operators) {
+      v1::StepOperator& added = *entry.add_operators();
+      added.set_type(AsUtf8(op.type));
+      added.mutable_operands()->Assign(op.operands.begin(), op.operands.end());
+    }
+  }
+  if (detailed) {
+    for (const auto& [kernel, code] : bundle.code)
+      (*summary.mutable_code())[AsUtf8(kernel)] = AsUtf8(code);
+  }
+  return summary;
+}
+
 }  // namespace smelt::server

@@ -81,7 +81,8 @@ class Overrides {
 
 }  // namespace
 
-absl::Status ResolveOptionValues(const v1::Catalog& catalog, const v1::BackendInfo* backend,
+absl::Status ResolveOptionValues(const v1::Catalog& catalog,
+                                 std::span<const v1::BackendInfo* const> backends,
                                  v1::JobOptions& job) {
   Overrides overrides(job.options());
   job.clear_options();
@@ -99,7 +100,7 @@ absl::Status ResolveOptionValues(const v1::Catalog& catalog, const v1::BackendIn
                                            *config.mutable_options()));
     }
   }
-  if (backend != nullptr) {
+  for (const v1::BackendInfo* backend : backends) {
     Values values;
     ABSL_RETURN_IF_ERROR(overrides.Apply(backend->options(), {backend->name()}, values));
     for (const auto& [name, value] : values) {

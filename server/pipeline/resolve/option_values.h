@@ -2,6 +2,8 @@
 #ifndef SERVER_PIPELINE_RESOLVE_OPTION_VALUES_H_
 #define SERVER_PIPELINE_RESOLVE_OPTION_VALUES_H_
 
+#include <span>
+
 #include "absl/status/status.h"
 #include "smelt/v1/pipeline.pb.h"
 
@@ -9,7 +11,8 @@ namespace smelt::server {
 
 // Moves each of `job.options` that is for a pass into `job.pipeline`. Afterwards every option of
 // every pass, and of `backend` unless that is null, is present, with its type's usual spelling.
-absl::Status ResolveOptionValues(const v1::Catalog& catalog, const v1::BackendInfo* backend,
+absl::Status ResolveOptionValues(const v1::Catalog& catalog,
+                                 std::span<const v1::BackendInfo* const> backends,
                                  v1::JobOptions& job);
 
 }  // namespace smelt::server

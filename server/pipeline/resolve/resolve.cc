@@ -168,12 +168,19 @@ std::string_view BackendOf(std::string_view target) { return target.substr(0, ta
 absl::StatusOr<v1::JobOptions> ResolveOptions(const v1::Catalog& catalog,
                                               const v1::JobOptions& options,
                                               std::string_view target) {
-  const std::string_view backend_name = BackendOf(target);
-  const v1::BackendInfo* backend = nullptr;
-  if (target != kOnnxTarget) {
-    ABSL_ASSIGN_OR_RETURN(backend, FindNamed(catalog.backends(), backend_name, "backend"));
+  const bool compiles = target != kOnnxTarget;
+  ABSL_RETURN_IF_ERROR(CheckOptionsSuitTarget(options, compiles));
+  // The passes are those of the backend that gets the main graph.
+  const std::string_view backend_name =
+      BackendOf(options.fallback().empty() ? target : options.fallback());
+  std::vector<const v1::BackendInfo*> backends;
+  for (const std::string_view name : {BackendOf(target), backend_name}) {
+    if (!compiles) break;
+    ABSL_ASSIGN_OR_RETURN(backends.emplace_back(), FindNamed(catalog.backends(), name, "backend"));
   }
-  ABSL_RETURN_IF_ERROR(CheckOptionsSuitTarget(options, backend != nullptr));
+  if (!options.fallback().empty() && backends[0] == backends[1]) {
+    return Invalid("the fallback must be another backend than the target's");
+  }
 
   v1::JobOptions job = options;
   ABSL_ASSIGN_OR_RETURN(*job.mutable_pipeline(), ChoosePipeline(catalog, options));
@@ -182,7 +189,7 @@ absl::StatusOr<v1::JobOptions> ResolveOptions(const v1::Catalog& catalog,
   if (job.precision() == v1::F32) job.clear_precision();
   ABSL_RETURN_IF_ERROR(FillStages(catalog, options, backend_name, *job.mutable_pipeline()));
   ABSL_RETURN_IF_ERROR(SelectPasses(catalog, backend_name, job));
-  ABSL_RETURN_IF_ERROR(ResolveOptionValues(catalog, backend, job));
+  ABSL_RETURN_IF_ERROR(ResolveOptionValues(catalog, backends, job));
   return job;
 }
 

@@ -15,10 +15,10 @@ import pytest
 from tests.text_models import TextModel
 
 
-def collect_cases():
+def collect_cases(folder=Path(__file__).parent):
     return [
         pytest.param(text, id=path.stem + "/" + re.search(r"^(\w+) \(", text, re.MULTILINE)[1])
-        for path in sorted((Path(__file__).parent / "kernels").iterdir())
+        for path in sorted((folder / "kernels").iterdir())
         for text in re.split(r"^---+\n", path.read_text(), flags=re.MULTILINE)
     ]
 

@@ -25,6 +25,13 @@ def test_the_tutorial_works_with_another_compiler(tmp_path):
     assert (project / "plugin.cc").read_text() == first_block("cpp")
     assert [node.op_type for node in onnx.load(project / "out.onnx").graph.node] == ["Abs"]
     assert re.search(r"pass my-plugin passes on 31 models, and acts on [1-9]", output)
+    assert "example.onnxtxt becomes example.after.onnxtxt" in output
+
+    after = project / "example.after.onnxtxt"
+    after.write_text(after.read_text().replace("Abs", "Relu"))
+    arguments = ["build/plugins/my-plugin.so", "example.onnxtxt"]
+    error = run_smelt("plugin", "check", *arguments, cwd=project, status=1).stderr
+    assert "ends with Abs 1, but example.after.onnxtxt has Relu 1" in error
 
 
 def test_new_uses_the_name_and_overwrites_nothing(tmp_path):

@@ -93,3 +93,43 @@ g (float[N,4] x, float[4,8] a, float[8,3] b) => (float[N,3] y) {
     error = run_job("compile", TextModel(text.replace("Relu", "Tan")), "--target=layers", status=1)
     assert "Tan" in error
     assert "only MatMul and Relu have kernels" in error
+
+
+def test_a_small_backend_runs_a_transformer_through_a_fallback(run_job):
+    model = TextModel("""
+# dims: B=1,3,0 S=7,2,4
+# weights: wq wk wv up down gain shift
+g (float[B,S,8] x, float[8,8] wq, float[8,8] wk, float[8,8] wv, float[8,20] up, float[20,8] down,
+   float[8] gain, float[8] shift) => (float[B,S,8] y, float[B,S,8] v) {
+  n = LayerNormalization(x, gain, shift)
+  [query] q = MatMul(n, wq)
+  [key] k = MatMul(n, wk)
+  [value] v = MatMul(n, wv)
+  kt = Transpose<perm = [0,2,1]>(k)
+  scores = MatMul(q, kt)
+  p = Softmax(scores)
+  mixed = MatMul(p, v)
+  r = Add(x, mixed)
+  [widen] w = MatMul(r, up)
+  [relu] h = Relu(w)
+  [narrow] f = MatMul(h, down)
+  y = Add(r, f)
+}""")
+    flags = ["--target=layers", "--fallback=cpu", "--option=cpu.in-place=false", "--verify"]
+    bundle, report = run_job("compile", model, *flags)
+    parts = [step["nodes"] for step in report["bundle"]["steps"] if step["kind"] == "part"]
+    assert sorted(parts) == [["key"], ["query"], ["value"], ["widen", "relu", "narrow"]]
+    assert json.loads((bundle / "part-0/manifest.json").read_text())["target"] == "layers"
+    model.assert_matched_by(runtime.load(bundle, threads=2).run)
+
+    (bundle / "part-3/module.so").unlink()
+    with pytest.raises(runtime.BundleError, match=r"part-3/module\.so"):
+        runtime.load(bundle)
+
+
+@pytest.mark.parametrize(
+    ("fallback", "message"), [("cpuu", '"cpu"'), ("layers", "must be another backend")]
+)
+def test_a_wrong_fallback_is_refused(run_job, fallback, message):
+    model = TextModel("g (float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
+    assert message in run_job("compile", model, "--target=layers", "--fallback", fallback, status=1)

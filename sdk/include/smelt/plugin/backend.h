@@ -40,7 +40,15 @@ class BundleWriter : public Context {
     abi::host->bundle_add_step(call(), abi::ToC(name), abi::ToC(kind),
                                abi::ArrayOf<SmeltNode* const>(sources.data()), sources.size());
   }
-  // A number for the report, such as "kernels" or "arena_bytes".
+  // For the detailed report: a kernel that the last step calls, with the arena's bytes that are in
+  // use meanwhile.
+  void AddCall(std::string_view kernel, int64_t live_bytes) {
+    abi::host->bundle_add_call(call(), abi::ToC(kernel), live_bytes);
+  }
+  void SetCode(std::string_view kernel, std::string_view code) {
+    abi::host->bundle_set_code(call(), abi::ToC(kernel), abi::ToC(code));
+  }
+  // A number for the report, such as "kernels", "arena_bytes" or "steps_matmul".
   void SetFigure(std::string_view name, int64_t value) {
     abi::host->bundle_set_figure(call(), abi::ToC(name), value);
   }

@@ -322,6 +322,10 @@ typedef struct SmeltHost {
   void (*bundle_add_step)(SmeltCall* call, SmeltString name, SmeltString kind,
                           SmeltNode* const* nodes, size_t count);
   void (*bundle_set_figure)(SmeltCall* call, SmeltString name, int64_t value);
+  /* For the detailed report: a kernel that the last step calls, and the arena's bytes that are in
+   * use meanwhile; and the readable code of a kernel. */
+  void (*bundle_add_call)(SmeltCall* call, SmeltString kernel, int64_t live_bytes);
+  void (*bundle_set_code)(SmeltCall* call, SmeltString kernel, SmeltString code);
 } SmeltHost;
 
 /* ---- What a plugin gives ----

@@ -1,0 +1,305 @@
+// A loop nest over a region's result that asks for each element and stores it:
+//
+//   for each task: a position on the outer axes, and a chunk of the vector axis
+//     for the inner axes, in vectors along one of them
+//       result[position] = element(position)
+//
+// Which axis carries the vectors, and how the result is laid out, depends on how the operands lie
+// behind their movement operators. So a few nests are written, and the cheapest is kept.
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "plugins/codegen/elements/elements.h"
+#include "plugins/codegen/nests/layout.h"
+#include "plugins/codegen/nests/nests.h"
+
+namespace smelt::codegen {
+namespace {
+
+// In elements of work: enough to hide the cost of finding a task's position, and few enough to
+// leave every thread some tasks.
+constexpr int64_t kSmallestTask = 256;
+constexpr int64_t kLargestTask = 4096;
+
+// One loop runs over several axes that are adjacent in memory.
+using Axes = std::vector<int>;
+
+struct Nest {
+  Layout layout;            // Of the result.
+  std::vector<Axes> loops;  // Outermost first.
+  size_t vector_loop = 0;   // The loops after it are never split among tasks.
+  int lanes = 1;
+  bool spans_rows = false;  // The vector loop is over what a reduction's result is shared by.
+  // The result's innermost axis, if the vectors run along another one and are transposed in square
+  // blocks before they are stored. Its loop then counts blocks.
+  std::optional<int> across;
+};
+
+class NestWriter {
+ public:
+  // Stores `value` in the region's result, starting at `origin` if that is given.
+  NestWriter(const Region& region, Value value, Vectors vectors, Shape origin = {})
+      : region_(region),
+        value_(value),
+        shape_(value.shape()),
+        origin_(std::move(origin)),
+        vectors_(vectors) {
+    int64_t widest = 4;
+    for (Node node : region.nodes()) {
+      if (node.output().element_type() == ElementType::kF64) widest = 8;
+    }
+    lanes_ = vectors.bytes / widest;
+    for (Node node :
+         region.NodesOf({"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax", "Softmax", "Conv"})) {
+      NoteReduction(node);
+    }
+  }
+
+  Launch Write(const std::vector<Layout>& layouts, Layout& chosen_layout) const {
+    std::vector<Nest> nests;
+    for (const Layout& layout : layouts) AddNests(layout, nests);
+    for (Nest& nest : nests) {
+      nest.lanes = vectors_.Fitted(nest.lanes, Typical(Extent(nest.loops[nest.vector_loop])));
+    }
+    size_t chosen = 0;
+    Launch launch = Cheapest(
+        vectors_, nests.size(), [&](Kernel& kernel, size_t way) { WriteNest(kernel, nests[way]); },
+        &chosen);
+    chosen_layout = nests[chosen].layout;
+    return launch;
+  }
+
+  Dim flops() const { return flops_; }
+
+ private:
+  void NoteReduction(Node node) {
+    const Shape input = node.input(0).shape();
+    const Dim work = node.Is("Conv") ? Product(node.output().shape()) *
+                                           Product(Slice(node.input(1).shape(), 1, input.size()))
+                                     : Product(input);
+    flops_ += node.Is("Conv") ? work * 2 : work;
+    work_per_element_ =
+        std::max(work_per_element_, Typical(work) / std::max<int64_t>(1, Typical(Product(shape_))));
+    has_reduction_ = true;
+    if (node.Is("Conv") || input.size() != shape_.size()) return;
+    for (int axis = 0; axis < std::ssize(shape_); ++axis) {
+      const bool reduced =
+          node.Is("Softmax") ? axis + 1 == std::ssize(shape_) : node.output().dim(axis) == 1;
+      if (reduced && input[axis] != 1 && input[axis] == shape_[axis]) row_axes_.insert(axis);
+    }
+  }
+
+  Dim Extent(const Axes& axes) const { return Product(Permuted(shape_, axes)); }
+
+  void AddNests(const Layout& layout, std::vector<Nest>& nests) const {
+    // The axes that share a reduction's result go inside, so that it is computed once for them.
+    std::vector<Axes> loops;
+    std::vector<Axes> row;
+    for (int axis : layout) {
+      if (shape_[axis] != 1) (row_axes_.contains(axis) ? row : loops).push_back({axis});
+    }
+    const size_t outside_rows = loops.size();
+    loops = Joined(loops, row);
+    if (loops.empty()) return nests.push_back({layout, {{}}});
+
+    const size_t last = loops.size() - 1;
+    const bool spans_rows = !row.empty();
+    const int wide = Kernel::WideLanes(Extent(loops[last]), lanes_);
+    nests.push_back(
+        {layout, loops, last, has_reduction_ && !spans_rows ? wide : lanes_, spans_rows});
+    if (spans_rows && outside_rows > 0) {
+      nests.push_back({layout, loops, outside_rows - 1, lanes_});
+    }
+    if (!vectors_.spans_threads() && !has_reduction_ && IsMultiple(Extent(loops[last]), lanes_) &&
+        MayNeedTransposing(layout)) {
+      AddTransposingNests(layout, loops, nests);
+    }
+    const bool has_short_rows =
+        !IsMultiple(Extent(loops[last]), lanes_) && Typical(Extent(loops[last])) <= 16 * lanes_;
+    if (has_short_rows || has_reduction_) nests.push_back({layout, loops, last, 1, spans_rows});
+    if (!has_short_rows) return;
+    for (size_t first = last; first-- > (spans_rows ? outside_rows : 0);) {
+      loops[first] = Joined(loops[first], loops.back());
+      loops.pop_back();
+      nests.push_back({layout, loops, first, lanes_, spans_rows});
+    }
+  }
+
+  bool MayNeedTransposing(const Layout& layout) const {
+    const std::vector<Value>& operands = region_.operands();
+    return !region_.NodesOf({"Transpose"}).empty() ||
+           std::any_of(operands.begin(), operands.end(), [&](Value operand) {
+             const Layout own = operand ? region_.LayoutOf(operand) : layout;
+             return own.size() == layout.size() ? own != layout
+                                                : own != RowMajor(std::ssize(own)) ||
+                                                      layout != RowMajor(std::ssize(layout));
+           });
+  }
+
+  void AddTransposingNests(const Layout& layout, const std::vector<Axes>& loops,
+                           std::vector<Nest>& nests) const {
+    for (size_t along = 0; along + 1 < loops.size(); ++along) {
+      if (2 * Typical(Extent(loops[along])) < lanes_) continue;
+      Nest nest{layout, loops, loops.size() - 1, lanes_, false, loops.back()[0]};
+      std::rotate(nest.loops.begin() + along, nest.loops.begin() + along + 1, nest.loops.end());
+      nests.push_back(nest);
+    }
+  }
+
+  void Store(Elements& elements, Indices position, const Layout& layout, ir::Expr element) const {
+    for (size_t axis = 0; axis < origin_.size(); ++axis)
+      position[axis] += elements.kernel().Size(origin_[axis]);
+    elements.StoreResult(position, layout, element);
+  }
+
+  void StoreTransposed(Elements& elements, const Nest& nest, Indices position) const {
+    Kernel& kernel = elements.kernel();
+    IndexSpace& indices = kernel.indices();
+    const int across = *nest.across;
+    const int along = nest.loops.back()[0];
+    const Index start = position[across] * lanes_;
+    std::vector<ir::Expr> block;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      position[across] = start + lane;
+      block.push_back(Splat(elements.At(value_, {position}), lanes_));
+    }
+    TransposeVectors(block);
+
+    const ir::Expr first = indices.EmitFirstLane(position[along]);
+    const bool is_partial = kernel.tail_mask().present();
+    position[across] = indices.Lanes(indices.Emit(start), lanes_, kernel.Size(shape_[across]));
+    kernel.Unmasked([&] {
+      for (int lane = 0; lane < lanes_; ++lane) {
+        position[along] = indices.Value(first, true) + lane;
+        const ir::Expr exists = is_partial ? first + lane < kernel.Emit(shape_[along]) : ir::Expr();
+        kernel.code().If(exists, [&] { Store(elements, position, nest.layout, block[lane]); });
+      }
+    });
+  }
+
+  void WriteNest(Kernel& kernel, const Nest& nest) const {
+    Shape extents;
+    for (const Axes& axes : nest.loops) {
+      extents.push_back(nest.across && axes[0] == nest.across ? FloorDiv(Extent(axes), lanes_)
+                                                              : Extent(axes));
+    }
+    const size_t vector = nest.vector_loop;
+    const Shape inner = Slice(extents, vector + 1, extents.size());
+    const int64_t element_work = work_per_element_ * (nest.across ? lanes_ : 1) *
+                                 std::max<int64_t>(1, Typical(Product(inner)));
+    // A GPU hides its latency behind other warps, so there a task is a single vector.
+    const bool is_fine = vectors_.spans_threads();
+    const int64_t chunk =
+        ir::RoundUp(is_fine ? 1 : ir::CeilDiv(kLargestTask, element_work), nest.lanes);
+    const bool is_chunked =
+        !nest.spans_rows && !Surely(LessEqual(extents[vector], is_fine ? chunk : 2 * chunk));
+
+    size_t parallel = vector;
+    for (int64_t work = element_work * Typical(extents[vector]);
+         parallel > 0 && (row_axes_.contains(nest.loops[parallel - 1][0]) ||
+                          (!is_fine && work < kSmallestTask && parallel > 1));) {
+      work *= Typical(extents[--parallel]);
+    }
+
+    Elements elements(kernel, region_);
+    const auto visit = [&](const Indices& counters) {
+      Indices position(shape_.size());
+      for (size_t loop = 0; loop < counters.size(); ++loop) {
+        const Axes& axes = nest.loops[loop];
+        const Indices parts =
+            kernel.indices().Unflatten(counters[loop], kernel.Sizes(Permuted(shape_, axes)));
+        for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = parts[i];
+      }
+      if (nest.across) return StoreTransposed(elements, nest, position);
+      Store(elements, position, nest.layout, elements.At(value_, {position}));
+    };
+    const Dim chunks = is_chunked ? CeilDiv(extents[vector], chunk) : 1;
+    kernel.ForEachTask(Joined(Slice(extents, 0, parallel), {chunks}), [&](const Indices& task) {
+      std::optional<Kernel::Part> part;
+      if (is_chunked) part = {kernel.indices().Emit(task.back() * chunk), chunk};
+      kernel.Loops(Slice(extents, parallel, vector), [&](const Indices& middle) {
+        const Indices outer = Joined(Slice(task, 0, parallel), middle);
+        kernel.VectorLoop(
+            extents[vector], nest.lanes,
+            [&](const Index& lanes) {
+              kernel.Loops(
+                  inner, [&](const Indices& rest) { visit(Joined(Joined(outer, {lanes}), rest)); });
+            },
+            part);
+      });
+    });
+  }
+
+  const Region& region_;
+  Value value_;
+  Shape shape_;
+  Shape origin_;
+  Vectors vectors_;
+  int lanes_;
+  std::set<int> row_axes_;
+  bool has_reduction_ = false;
+  int64_t work_per_element_ = 1;
+  Dim flops_ = 0;
+};
+
+// The operands' layouts come first, so that a chain of layers keeps one.
+std::vector<Layout> LayoutsToTry(const Region& region) {
+  const Shape shape = region.result().shape();
+  const Layout row_major = RowMajor(std::ssize(shape));
+  if (std::optional<Layout> wanted = WantedLayout(region)) return {std::move(*wanted)};
+  std::vector<Layout> layouts;
+  const auto add = [&](const Layout& layout) {
+    if (layout.size() == shape.size() &&
+        std::none_of(layouts.begin(), layouts.end(),
+                     [&](const Layout& other) { return SameOrder(shape, layout, other); })) {
+      layouts.push_back(layout);
+    }
+  };
+  if (!region.NodesOf({"Conv"}).empty()) add(ChannelsLast(std::ssize(shape)));
+  for (Value operand : region.operands()) {
+    if (!operand || region.LayoutOf(operand) == RowMajor(operand.rank())) continue;
+    add(region.LayoutOf(operand));
+    if (shape.size() > 2) add(ChannelsLast(std::ssize(shape)));
+  }
+  add(row_major);
+  return layouts;
+}
+
+}  // namespace
+
+Step LoopStep(const Region& region, Vectors vectors) {
+  const NestWriter writer(region, region.result(), vectors);
+  Step step{.kind = writer.flops() == 0 ? "loop" : "reduce", .flops = writer.flops()};
+  step.launches.push_back(writer.Write(LayoutsToTry(region), step.layout));
+  return step;
+}
+
+Launch CopyLaunch(const Region& region, Value source, Vectors vectors) {
+  Layout layout = RowMajor(source.rank());
+  return NestWriter(region, source, vectors).Write({layout}, layout);
+}
+
+// A nest for each part that is not in its place yet, so that no element has to ask which part it is
+// in.
+Step ConcatStep(const Region& region, Vectors vectors) {
+  const Node concat = region.result().producer();
+  const int64_t axis = AxisOf(concat);
+  std::vector<Layout> layouts = LayoutsToTry(region);
+  Step step{.kind = "concat", .flops = 0, .layout = layouts[0]};
+  Shape origin(concat.output().rank(), 0);
+  for (Value part : concat.inputs()) {
+    const Part* place = region.IsStored(part) ? region.PartOf(part) : nullptr;
+    if (place == nullptr || place->whole != region.Destination() || place->start != origin[axis]) {
+      step.launches.push_back(
+          NestWriter(region, part, vectors, origin).Write(layouts, step.layout));
+      step.launches.back().tasks *= Min(Product(part.shape()), 1);
+      layouts = {step.layout};
+    }
+    origin[axis] += part.dim(axis);
+  }
+  return step;
+}
+
+}  // namespace smelt::codegen

@@ -1,0 +1,35 @@
+// Calls kernels from the host program. Those that wait together run side by side, as one parallel
+// loop over all their tasks, so the threads meet once for all of them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plugins/codegen/host/device.h"
+#include "plugins/codegen/kernel/library.h"
+
+namespace smelt::cpu {
+
+class Launcher : public codegen::Device {
+ public:
+  using HostFunction = codegen::HostFunction;
+
+  explicit Launcher(codegen::Library& library);
+
+  std::string Launch(HostFunction& run, codegen::Plan& plan, Call call) override;
+  void Flush(HostFunction& run) override;
+  void BeginStep(HostFunction& run, int64_t step) override;
+  ir::Expr FaultSlot(HostFunction& run) override;
+  void CheckFault(HostFunction& run, const Faults& faults) override;
+  ir::Expr ToHost(HostFunction&, ir::Expr address, int64_t) override { return address; }
+  ir::Expr ToDevice(HostFunction&, ir::Expr local, int64_t) override { return local; }
+  void Copy(HostFunction& run, ir::Expr to, ir::Expr from, ir::Expr bytes) override;
+
+ private:
+  codegen::Library& library_;
+  std::vector<ir::Expr> waiting_;  // The words of a list of calls.
+  ir::Expr fault_;
+};
+
+}  // namespace smelt::cpu

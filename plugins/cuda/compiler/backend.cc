@@ -1,0 +1,116 @@
+// The CUDA backend: which template computes each node, and the bundle's files.
+
+#include "smelt/plugin/backend.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <string>
+
+#include "plugins/codegen/coverage.h"
+#include "plugins/codegen/host/program.h"
+#include "plugins/codegen/host/weights.h"
+#include "plugins/cuda/compiler/embedded.h"
+#include "plugins/cuda/compiler/gpu_device.h"
+#include "plugins/cuda/compiler/kernels/templates.h"
+#include "plugins/cuda/compiler/nvrtc.h"
+#include "plugins/cuda/compiler/source/source.h"
+#include "plugins/native/native.h"
+
+namespace smelt::cuda {
+namespace {
+
+const std::vector<const char*> kArchitectures = {"sm_75", "sm_80",  "sm_86", "sm_89",
+                                                 "sm_90", "sm_100", "sm_120"};
+constexpr int kDefaultArchitecture = 80;
+
+int ArchitectureOf(std::string_view target) {
+  if (target == "cuda") return kDefaultArchitecture;
+  std::string choices;
+  for (const std::string name : kArchitectures) {
+    if (target == "cuda:" + name) return std::stoi(name.substr(name.find('_') + 1));
+    choices += (choices.empty() ? "" : ", ") + name;
+  }
+  throw std::runtime_error("the architecture must be one of " + choices);
+}
+
+Step WriteStep(const Region& region) {
+  if (std::optional<Step> call = LibraryStep(region)) return std::move(*call);
+  const std::vector<Node> products = region.NodesOf({"MatMul", "Conv"});
+  if (products.empty()) return StepWithoutProducts(region, kWarp);
+  if (products.size() == 2) return AttentionStep(region, products[0], products[1]);
+  return (products[0].Is("Conv") ? ConvStep : MatMulStep)(region, products[0]);
+}
+
+// What module/program.h reads.
+std::string Describe(Graph graph, const GpuDevice& device, int architecture,
+                     std::string_view precision) {
+  using Json = nlohmann::json;
+  Json json = {{"architecture", architecture},
+               {"precision", precision},
+               {"routines", device.routines()},
+               {"faults", device.faults()},
+               {"kernels", Json::array()},
+               {"inputs", Json::array()},
+               {"output_element_bytes", Json::array()}};
+  for (const auto& kernel : device.kernels()) json["kernels"].push_back(kernel->name);
+  for (Value input : graph.inputs()) {
+    json["inputs"].push_back(
+        {{"rank", input.rank()}, {"element_bytes", BytesOf(input.element_type())}});
+  }
+  for (Value output : graph.outputs())
+    json["output_element_bytes"].push_back(BytesOf(output.element_type()));
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Outcome Compile(Graph graph, BundleWriter& bundle) {
+  if (std::ranges::any_of(graph.nodes(), codegen::IsOtherBackends)) {
+    return Decline("cuda cannot be a fallback: parts work on the host's memory");
+  }
+  const int architecture = ArchitectureOf(bundle.target());
+  bundle.SetTarget("cuda:sm_" + std::to_string(architecture));
+  GpuDevice device;
+  codegen::Library host;
+  const int64_t plan_words = codegen::WriteProgram(
+      graph, WriteStep, {.in_place = bundle.level() >= 1}, device, host, bundle);
+  std::string source(Prelude());
+  for (const auto& kernel : device.kernels()) {
+    const std::string text = WriteSource(*kernel);
+    bundle.SetCode(kernel->name, text);
+    source += text;
+  }
+  const Binary binary = CompileSource(source, architecture);
+  bundle.SetFigure("spilled_bytes", binary.spilled_bytes);
+
+  const auto add = [&](std::string_view file, std::string_view bytes) {
+    codegen::AppendToFile(bundle, file, std::as_bytes(std::span(bytes)));
+  };
+  add("module.so", ModuleLibrary());
+  add("program.so", native::BuildLibrary(host.module(), plan_words,
+                                         {"x86_64-unknown-linux-gnu", "x86-64", {}, 16}));
+  add("cuda.json", Describe(graph, device, architecture, bundle.precision()));
+  add("kernels.cubin", binary.cubin);
+  add("kernels.ptx", binary.ptx);
+  if (bundle.BoolOption("keep-source")) add("kernels.cu", source);
+  return Ok();
+}
+
+const Registered kBackend(Backend{
+    .name = "cuda",
+    .doc = "Kernels for NVIDIA GPUs, with cuBLASLt and cuDNN.",
+    .architectures = kArchitectures,
+    .fingerprint = NvrtcVersion() + ", " + native::ToolchainVersion(),
+    .options =
+        {{"keep-source", OptionType::kBool, "false",
+          "Adds the kernels' CUDA C++ to the bundle, as kernels.cu."},
+         {"expand", OptionType::kString, "",
+          "Operators to expand into primitives rather than keep whole, as in Gelu,Softmax."}},
+    .keeps_whole = codegen::KeepsWhole,
+    .supports = codegen::Supports,
+    .compile = Compile,
+});
+
+}  // namespace
+}  // namespace smelt::cuda
+
+SMELT_PLUGIN("cuda", SMELT_VERSION)

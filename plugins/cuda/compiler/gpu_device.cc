@@ -1,0 +1,59 @@
+#include "plugins/cuda/compiler/gpu_device.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "plugins/cuda/module/calls.h"
+
+namespace smelt::cuda {
+namespace {
+
+using codegen::HostFunction;
+using codegen::Joined;
+using ir::Expr;
+using ir::Scalar;
+
+Expr Member(HostFunction& run, size_t offset) {
+  const Expr calls = RunField(run, Scalar::kPointer, offsetof(SmeltRun, state));
+  return run.code().Argument(Scalar::kPointer, Advance(calls, offset));
+}
+
+Expr CallModule(HostFunction& run, Scalar result, size_t offset,
+                const std::vector<Expr>& arguments) {
+  return run.code().Call(result, Member(run, offset), Joined({run.code().Parameter(0)}, arguments));
+}
+
+}  // namespace
+
+std::string GpuDevice::Launch(HostFunction& run, codegen::Plan&, Call call) {
+  ir::Builder& code = run.code();
+  std::string name = call.kernel ? kernels_.Add(std::move(call.kernel), call.kind)
+                                 : *routines_.insert(call.kind).first;
+  const std::vector<Expr> words = {code.String(name),   call.tasks, run.Emit(call.scratch_bytes),
+                                   code.Int(call.step), call.flops, call.bytes};
+  CallModule(run, Scalar::kVoid, offsetof(Calls, launch), {run.Spill(Joined(words, call.closure))});
+  return name;
+}
+
+Expr GpuDevice::FaultSlot(HostFunction& run) {
+  return codegen::WordAt(Member(run, offsetof(Calls, faults)), std::ssize(faults_));
+}
+
+Expr GpuDevice::ToHost(HostFunction& run, Expr address, int64_t bytes) {
+  const Expr local = run.code().Local(bytes);
+  const Expr status = CallModule(run, Scalar::kI64, offsetof(Calls, to_host),
+                                 {local, address, run.code().Int(bytes)});
+  run.FailIf(!Equal(status, 0), "the GPU failed");
+  return local;
+}
+
+Expr GpuDevice::ToDevice(HostFunction& run, Expr local, int64_t bytes) {
+  return CallModule(run, Scalar::kPointer, offsetof(Calls, to_device),
+                    {local, run.code().Int(bytes)});
+}
+
+void GpuDevice::Copy(HostFunction& run, Expr to, Expr from, Expr bytes) {
+  CallModule(run, Scalar::kVoid, offsetof(Calls, copy), {to, from, bytes});
+}
+
+}  // namespace smelt::cuda

@@ -1,0 +1,36 @@
+// The host program's side of module/calls.h.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "plugins/codegen/host/device.h"
+#include "plugins/codegen/kernel/library.h"
+
+namespace smelt::cuda {
+
+class GpuDevice : public codegen::Device {
+ public:
+  using HostFunction = codegen::HostFunction;
+
+  std::string Launch(HostFunction& run, codegen::Plan& plan, Call call) override;
+  void Flush(HostFunction&) override {}
+  void BeginStep(HostFunction&, int64_t) override {}
+  ir::Expr FaultSlot(HostFunction& run) override;
+  void CheckFault(HostFunction&, const Faults& faults) override { faults_.push_back(faults); }
+  ir::Expr ToHost(HostFunction& run, ir::Expr address, int64_t bytes) override;
+  ir::Expr ToDevice(HostFunction& run, ir::Expr local, int64_t bytes) override;
+  void Copy(HostFunction& run, ir::Expr to, ir::Expr from, ir::Expr bytes) override;
+
+  const ir::Module& kernels() const { return kernels_.module(); }
+  const std::set<std::string>& routines() const { return routines_; }
+  const std::vector<Faults>& faults() const { return faults_; }
+
+ private:
+  codegen::Library kernels_;
+  std::set<std::string> routines_;
+  std::vector<Faults> faults_;
+};
+
+}  // namespace smelt::cuda

@@ -1,0 +1,60 @@
+// A warp's share of a matrix product: a few rows by one vector of columns, summed in registers.
+//
+//   for each run of 32 steps of the depth
+//     put the rows' elements in shared memory, read with the lanes along the depth
+//     for each step: sums[row] += shared[row][step] * right[step][columns]
+//
+// A right operand whose columns are contiguous passes through shared memory too, and turns there.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "plugins/codegen/products/operands.h"
+
+namespace smelt::cuda {
+
+class Tile {
+ public:
+  using Index = codegen::Index;
+  using Rows = std::vector<ir::Expr>;
+
+  // For a product of `operands`, whose tasks get at most `most_lanes` columns.
+  Tile(codegen::Elements& elements, const codegen::Operands& operands, int rows, int most_lanes);
+
+  int lanes() const { return lanes_; }
+
+  // The rows of block `number`. Those past the product's last repeat it.
+  codegen::Indices RowsOf(const Index& number) const;
+
+  // Inside a vector loop over the columns. `left` gives each row's elements along the depth.
+  Rows Multiply(const Index& matrix, const std::function<Rows(const Index&)>& left,
+                const Index& column) const;
+  // With the left operand as the region has it.
+  Rows Multiply(const Index& matrix, const codegen::Indices& rows, const Index& column) const;
+
+  // A task for each tile of the product. `sums` runs in the vector loop, and what it gives is
+  // finished as the product's elements.
+  struct Task {
+    Index matrix;
+    codegen::Indices rows;
+  };
+  using Sums = std::function<Rows(const Index& column)>;
+  void ForEachTask(const codegen::Layout& layout,
+                   const std::function<Sums(const Task&)>& prepare) const;
+
+ private:
+  void TurnRight(const Index& matrix, const Index& step, const Index& column) const;
+
+  codegen::Elements& elements_;
+  codegen::Kernel& kernel_;
+  const codegen::Operands& operands_;
+  ir::Scalar scalar_;
+  int rows_;
+  bool turns_right_;
+  int lanes_;
+  codegen::Memory left_;
+  codegen::Memory right_{};
+};
+
+}  // namespace smelt::cuda

@@ -1,0 +1,14 @@
+// Kernel IR to CUDA C++.
+#pragma once
+
+#include <string>
+
+#include "plugins/codegen/ir/ir.h"
+
+namespace smelt::cuda {
+
+// To follow prelude.cuh: a __global__ function that takes its closure, its number of tasks, the
+// scratch memory if that is not shared, and its size for one warp.
+std::string WriteSource(const ir::Function& kernel);
+
+}  // namespace smelt::cuda

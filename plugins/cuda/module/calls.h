@@ -1,0 +1,76 @@
+// What a CUDA bundle's generated host program asks of the module that runs it.
+//
+// The program is a SmeltModule of its own. All memory in its SmeltRun is the GPU's, and `state`
+// points to Calls. After a call fails, the later ones do nothing.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "smelt/module.h"
+
+namespace smelt::cuda {
+
+inline constexpr int kWarpThreads = 32;
+inline constexpr int kMostWarpsInBlock = 4;
+
+struct LaunchCall {
+  const char* name;  // Of a kernel, or one of the routines below.
+  int64_t tasks;     // One for each warp.
+  int64_t scratch_bytes;
+  int64_t step;  // For SmeltRun::begin_step, unless it is negative.
+  int64_t flops;
+  int64_t bytes;
+
+  // The kernel's arguments, or the routine's struct, follow.
+  const void* closure() const { return this + 1; }
+};
+
+struct Calls {
+  void (*launch)(const SmeltRun* run, const LaunchCall* call);
+  void (*copy)(const SmeltRun* run, void* to, const void* from, int64_t bytes);
+  // Waits for the GPU. Returns zero unless the run has failed.
+  int64_t (*to_host)(const SmeltRun* run, void* local, const void* from, int64_t bytes);
+  // The copy lasts until the next call for the same `local`.
+  void* (*to_device)(const SmeltRun* run, const void* local, int64_t bytes);
+  void* faults;  // A word for each entry of "faults" in cuda.json.
+};
+
+enum class Activation : int64_t { kNone, kRelu, kTanhGelu };
+
+// result = activation(left * right + bias), all row-major.
+struct MatMulCall {
+  static constexpr const char* kName = "cublaslt";
+
+  const void* left;
+  void* result;
+  const void* right;
+  const void* bias;  // May be null.
+  int64_t element_bytes;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Activation activation;
+
+  auto operator<=>(const MatMulCall&) const = default;
+};
+
+// In two dimensions. The sizes are in ONNX's order, and the channels are innermost in memory.
+struct ConvCall {
+  static constexpr const char* kName = "cudnn";
+
+  const void* input;
+  void* result;
+  const void* filter;
+  int64_t element_bytes;
+  int64_t input_shape[4];
+  int64_t result_shape[4];
+  int64_t filter_shape[4];
+  int64_t pads[2];  // On both sides.
+  int64_t strides[2];
+  int64_t dilations[2];
+
+  auto operator<=>(const ConvCall&) const = default;
+};
+
+}  // namespace smelt::cuda

@@ -1,0 +1,95 @@
+#include "plugins/cuda/module/runner.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace smelt::cuda {
+namespace {
+
+constexpr size_t kMostMemos = 64;
+
+}  // namespace
+
+Runner::Runner(const Program& program) : program_(program), queue_(program) {
+  const Description& description = program.description();
+  workplace_.inputs.resize(description.inputs.size());
+  workplace_.outputs.resize(description.output_element_bytes.size());
+  queue_.Reserve(workplace_.faults, description.faults.size() * sizeof(int64_t));
+}
+
+void Runner::Run(const SmeltRun& run) {
+  const Driver& driver = Driver::Get();
+  try {
+    Memo& memo = MemoFor(run);
+    queue_.WaitFor(static_cast<CUstream>(run.stream));
+    queue_.Reserve(workplace_.arena, memo.plan.arena_bytes);
+    if (const Growing& faults = workplace_.faults; faults.bytes > 0) {
+      driver.cuMemsetD8Async(Address(faults.memory.get()), 0, faults.bytes, queue_.stream());
+    }
+    CopyInputs(run);
+    Compute(run, memo);
+    CopyOutputs(run, memo);
+    CheckFaults(program_, queue_, workplace_);
+  } catch (...) {
+    // The caller is about to free what queued copies refer to.
+    driver.cuStreamSynchronize.unchecked(queue_.stream());
+    throw;
+  }
+}
+
+Runner::Memo& Runner::MemoFor(const SmeltRun& run) {
+  std::vector<int64_t> key;
+  const int64_t* dims = run.input_dims;
+  const void* const* data = run.inputs;
+  for (const Description::Input& input : program_.description().inputs) {
+    key.push_back(*data++ != nullptr ? 1 : 0);
+    key.insert(key.end(), dims, dims + input.rank);
+    dims += input.rank;
+  }
+  if (const auto known = std::ranges::find(memos_, key, &Memo::key); known != memos_.end()) {
+    memos_.splice(memos_.begin(), memos_, known);
+  } else {
+    memos_.push_front({std::move(key), program_.PlanFor(run.input_dims)});
+    if (memos_.size() > kMostMemos) memos_.pop_back();
+  }
+  return memos_.front();
+}
+
+void Runner::CopyInputs(const SmeltRun& run) {
+  const int64_t* dims = run.input_dims;
+  for (size_t i = 0; i < workplace_.inputs.size(); ++i) {
+    const auto [rank, element_bytes] = program_.description().inputs[i];
+    const int64_t bytes = TensorBytes({dims, dims + rank}, element_bytes);
+    dims += rank;
+    if (run.inputs[i] == nullptr) continue;
+    queue_.Copy(queue_.Reserve(workplace_.inputs[i], bytes), run.inputs[i], bytes);
+  }
+}
+
+void Runner::Compute(const SmeltRun& run, Memo& memo) {
+  Pass pass(program_, queue_, workplace_, run);
+  if (memo.repeatable_at == queue_.growths() && run.begin_step == nullptr) {
+    if (!memo.graph) memo.graph = queue_.Capture([&] { pass.Run(memo.plan); });
+    return Driver::Get().cuGraphLaunch(memo.graph.get(), queue_.stream());
+  }
+  memo.graph = nullptr;
+  pass.Run(memo.plan);
+  memo.output_shapes = pass.output_shapes();
+  memo.repeatable_at = pass.is_repeatable() ? queue_.growths() : -1;
+  if (run.begin_step != nullptr) {
+    queue_.Finish();
+    run.begin_step(&run, -1, 0, 0);
+  }
+}
+
+void Runner::CopyOutputs(const SmeltRun& run, const Memo& memo) {
+  for (int64_t i = 0; i < std::ssize(memo.output_shapes); ++i) {
+    const std::vector<int64_t>& shape = memo.output_shapes[i];
+    void* output = run.allocate_output(&run, i, std::ssize(shape), shape.data());
+    if (output == nullptr) throw std::runtime_error("out of memory");
+    queue_.Copy(output, workplace_.outputs[i].memory.get(),
+                TensorBytes(shape, program_.description().output_element_bytes[i]));
+  }
+}
+
+}  // namespace smelt::cuda

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+from tests.isolation import Isolated
+from tests.plugins.cuda.emulation import FLAGS, STAND_INS, Emulator
+
+
+@pytest.fixture(autouse=True)
+def _needs_the_backend():
+    if not os.environ.get("SMELT_CUDA"):
+        pytest.skip("there is no CUDA toolkit; ./dev setup --cuda installs one")
+    assert STAND_INS.exists(), "there is a CUDA toolkit, but the build left the backend out"
+
+
+@pytest.fixture(scope="session")
+def emulators():
+    started = []
+    yield started
+    for emulator in started:
+        emulator.close()
+
+
+@pytest.fixture
+def gpu(emulators):
+    """An Emulator, which must hold nothing once its bundle is unloaded."""
+    if not emulators or not emulators[-1].process.is_alive():
+        emulators.append(Isolated(Emulator))
+    yield emulators[-1]
+    emulators[-1].call("unload")
+    assert emulators[-1].call("count", "handles") == 0
+
+
+@pytest.fixture
+def load_on_gpu(smelt, gpu, tmp_path):
+    """Compiles a model to tmp_path/bundle, and returns what runs it."""
+
+    def load(path, *flags, **settings):
+        smelt("compile", path, "-o", tmp_path / "bundle", *FLAGS, *flags)
+        gpu.call("load", tmp_path / "bundle", settings)
+        return lambda feeds: gpu.call("run", feeds)
+
+    return load

@@ -1,0 +1,93 @@
+"""Runs CUDA bundles on the stand-ins in emulator/. They need `--option cuda.keep-source=true`."""
+
+import ctypes
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import smelt
+
+from tests.programs import ROOT
+
+STAND_INS = ROOT / "build" / "tests" / "emulator"
+LIBRARIES = ("libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
+FLAGS = ("--target", "cuda:sm_80", "--option", "cuda.keep-source=true")
+
+
+def compile_for_host(bundle):
+    kernels = json.loads((bundle / "cuda.json").read_text())["kernels"]
+    source = (bundle / "kernels.cu").read_text() + "".join(f"EMULATE({k})\n" for k in kernels)
+    builtins = Path(__file__).parent / "emulator" / "builtins.h"
+    output = bundle.with_name(bundle.name + "-emulated.so")
+    output.unlink(missing_ok=True)
+    flags = ["-std=c++17", "-w", "-ffp-contract=off", "-shared", "-fPIC", "-include", builtins]
+    command = ["clang++", *flags, "-xc++", "-", "-o", output]
+    subprocess.run(command, input=source, text=True, check=True)
+    return output
+
+
+class Emulator:
+    """Keep it Isolated: a process can have one driver, and a broken rule ends it."""
+
+    def __init__(self, libraries=LIBRARIES):
+        self.driver, *_ = [ctypes.CDLL(STAND_INS / name, os.RTLD_GLOBAL) for name in libraries]
+        self.driver.emulator_count.restype = ctypes.c_int64
+        self.model = None
+
+    def load(self, bundle, settings=None):
+        self.unload()
+        for name in ("ARCHITECTURE", "DRIVER", "MEMORY"):
+            os.environ.pop(f"EMULATED_{name}", None)
+        settings = {"KERNELS": compile_for_host(bundle)} | (settings or {})
+        os.environ |= {f"EMULATED_{name}": str(value) for name, value in settings.items()}
+        self.model = smelt.load(bundle, threads=1)
+
+    def unload(self):
+        self.model = None
+
+    def run(self, feeds):
+        return self.model.run(feeds)
+
+    def count(self, name):
+        return self.driver.emulator_count(name.encode())
+
+    def run_on_gpu(self, feeds):
+        """With the inputs still being copied on a stream, and the outputs fed to a second run."""
+        driver, stream, tensors = self.driver, ctypes.c_void_p(), {}
+        driver.cuCtxPushCurrent_v2(None)
+        driver.cuStreamCreate(ctypes.byref(stream), 0)
+        for name, array in feeds.items():
+            tensors[name] = GpuArray(driver, array, stream)
+        (output,) = self.model.run(tensors, stream=stream.value)
+        (output,) = self.model.run(dict.fromkeys(feeds, output))
+        result = np.empty(output.shape, output.type)
+        source = ctypes.c_void_p(output._tensor.data)
+        driver.cuMemcpyAsync(result.ctypes, source, ctypes.c_size_t(result.nbytes), stream)
+        driver.cuStreamDestroy_v2(stream)
+        for tensor in tensors.values():
+            driver.cuMemFree_v2(tensor.address)
+        driver.cuCtxPopCurrent_v2(None)
+        return output.__dlpack_device__(), result
+
+
+class GpuArray:
+    """What a framework hands over: numpy's own description of the array, moved to the GPU."""
+
+    def __init__(self, driver, array, stream):
+        self.array, self.address, self.stream = array, ctypes.c_void_p(), stream
+        driver.cuMemAlloc_v2(ctypes.byref(self.address), ctypes.c_size_t(array.nbytes))
+        driver.cuMemcpyAsync(self.address, array.ctypes, ctypes.c_size_t(array.nbytes), stream)
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream):
+        assert stream == self.stream.value
+        capsule = self.array.__dlpack__()
+        tensor = smelt._library.DLTensor.from_address(
+            smelt._tensors._capsule_pointer(capsule, b"dltensor")
+        )
+        tensor.data, tensor.device_type = self.address, 2
+        return capsule

@@ -1,0 +1,64 @@
+"""Compiles each case with NVRTC, and compares the same source, emulated, with ONNX Runtime."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.e2e.test_cases import CASES
+from tests.fuzz.campaign import Campaign
+from tests.fuzz.judge import Judge
+from tests.plugins.cpu.kernel_cases import collect_cases, save_case
+from tests.text_models import TextModel
+
+
+def step_kinds(bundle):
+    return [step["kind"] for step in json.loads((bundle / "manifest.json").read_text())["steps"]]
+
+
+@pytest.mark.parametrize("text", collect_cases())
+def test_generated_kernels_alone(load_on_gpu, tmp_path, text):
+    model = save_case(text, tmp_path / "model.onnx")
+    model.assert_matched_by(
+        load_on_gpu(tmp_path / "model.onnx", "--disable", "call-nvidia-libraries")
+    )
+    assert json.loads((tmp_path / "bundle" / "cuda.json").read_text())["routines"] == []
+
+
+@pytest.mark.parametrize("text", collect_cases(Path(__file__).parent))
+def test_with_the_libraries(load_on_gpu, tmp_path, text):
+    model = save_case(text, tmp_path / "model.onnx")
+    model.assert_matched_by(load_on_gpu(tmp_path / "model.onnx"))
+    assert step_kinds(tmp_path / "bundle") == model.words("steps")
+
+
+def test_random_graphs(smelt, tmp_path):
+    with Judge(smelt, tmp_path) as judge:
+        campaign = Campaign(judge)
+        findings = [finding for seed in range(10) if (finding := campaign.try_seed("cuda", seed))]
+    assert not findings, "\n".join(findings)
+
+
+def test_the_emulator_notices_a_missing_barrier(gpu, load_on_gpu, tmp_path):
+    text = "product (float[9,40] a, float[40,9] b) => (float[9,9] y) { y = MatMul(a, b) }"
+    model, source = save_case(text, tmp_path / "model.onnx"), tmp_path / "bundle" / "kernels.cu"
+    run = load_on_gpu(tmp_path / "model.onnx")
+    model.assert_matched_by(run)
+    source.write_text(source.read_text().replace("__syncwarp();", "/* gone    */"))
+    gpu.call("load", tmp_path / "bundle")
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        model.assert_matched_by(run)
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_traps(smelt, load_on_gpu, tmp_path, path):
+    case = TextModel(path.read_text())
+    if "not-runnable" in case.words("expect"):
+        done = smelt("compile", path, "-o", tmp_path / "bundle", "--target", "cuda", status=1)
+        assert "not supported" in done.stderr
+    elif "nondeterministic" in case.words("expect"):
+        run, feeds = load_on_gpu(path), next(case.feeds())
+        assert len({np.asarray(run(feeds)).tobytes() for _ in range(4)}) == 4
+    else:
+        case.assert_matched_by(load_on_gpu(path))
