@@ -2,7 +2,6 @@
 
 # Everything that users get; the default target adds the tests.
 add_custom_target(product)
-add_custom_target(unit_tests)
 
 set(SMELT_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/smelt/plugins)
 
@@ -64,6 +63,5 @@ function(smelt_test target)
   target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   target_compile_options(${target} PRIVATE -O0)  # compiles in half the time
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  add_dependencies(unit_tests ${target})
   add_test(NAME ${target} COMMAND ${target} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

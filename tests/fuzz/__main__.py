@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tests.fuzz.campaign import COMMANDS, Campaign
 from tests.fuzz.case import load
+from tests.fuzz.direct import DirectSmelt
 from tests.fuzz.judge import Judge
 from tests.programs import Daemon
 
@@ -57,7 +58,7 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         Daemon(Path(folder), "--workers", 1) as daemon,
-        Judge(daemon.smelt, Path(folder)) as judge,
+        Judge(DirectSmelt(daemon.address), Path(folder)) as judge,
     ):
         return int(replay(judge, options.replay) if options.replay else explore(judge, options))
 

@@ -18,7 +18,7 @@ LEVELS = ("-O0", "-O1", "-O2", "-O2", "-O2", "-O3")
 def target_flags():
     """For each kind of code that this machine can run, as often as it deserves."""
     if platform.machine() != "x86_64":
-        return [()]
+        return [("--target", "cpu:aarch64")]
     features = Path("/proc/cpuinfo").read_text().split()
     v2, v3, v4 = (("--target", f"cpu:x86-64-v{level}") for level in (2, 3, 4))
     if "avx2" not in features:

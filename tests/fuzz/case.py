@@ -1,5 +1,6 @@
 """A random graph with its inputs, and its form on disk."""
 
+import functools
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -71,6 +72,7 @@ def load(path):
     return Case(model, [{name: arrays[f"{t}.{name}"] for name in names} for t in range(TRIALS)])
 
 
+@functools.lru_cache(1)  # for one command after another
 def generate(seed):
     g = Builder(seed)
     recipes = {}
