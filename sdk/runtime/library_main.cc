@@ -126,6 +126,15 @@ SmeltRtStatus smelt_rt_run(SmeltRtContext* context, const SmeltRtRunOptions* opt
   });
 }
 
+SmeltRtStatus smelt_rt_output_share(const DLManagedTensorVersioned* output,
+                                    DLManagedTensorVersioned** share) {
+  return Guard([&] {
+    using smelt::runtime::Output;
+    Require(output != nullptr && share != nullptr, "an argument is null");
+    *share = Output::Release(static_cast<const Output*>(output->manager_ctx)->Share());
+  });
+}
+
 const SmeltRtStepProfile* smelt_rt_step_profile(const SmeltRtContext* context, int64_t step) {
   return context->context.profiler().Find(step);
 }

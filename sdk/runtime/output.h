@@ -34,6 +34,11 @@ class Output {
 
   void* data() const { return memory_.get(); }
 
+  std::unique_ptr<Output> Share() const {
+    const DLTensor& own = tensor_.dl_tensor;
+    return std::make_unique<Output>(own.dtype, shape_, own.device.device_type, memory_);
+  }
+
   // The tensor's deleter owns the output from here on.
   static DLManagedTensorVersioned* Release(std::unique_ptr<Output> output) {
     return &output.release()->tensor_;

@@ -30,7 +30,10 @@ class DirectSmelt:
             "options": dict(option.split("=") for option in flags.option),
             "disable": flags.disable,
         }
-        request = {"model": {"blob": self.api.upload(flags.source.read_bytes())}, "options": options}
+        request = {
+            "model": {"blob": self.api.upload(flags.source.read_bytes())},
+            "options": options,
+        }
         if command == "compile":
             request["target"] = flags.target
         try:

@@ -11,14 +11,24 @@ import importlib.util
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import smelt
 
 KIT = Path(__file__).parent
-TOLERANCES = {"f32": 1e-4, "generated": 1e-4, "tf32": 1e-2}  # of the relative L2 error
-ROUNDS, RUNS = 9, 50
+# Of the relative L2 error. TF32 and f16 keep 11 bits of an operand, and bf16 keeps 8.
+TOLERANCES = {
+    "f32": 1e-4,
+    "f32-sm_90": 1e-4,
+    "generated": 1e-4,
+    "tf32": 5e-3,
+    "f16": 5e-3,
+    "bf16": 2e-2,
+}
+TIMED = ("f32", "generated", "tf32")
+ROUNDS, RUNS, THREADS = 9, 50, 3
 
 
 def load_libraries_from_pip():
@@ -36,22 +46,38 @@ def samples(folder):
         yield feeds, feeds.pop("expected")
 
 
-def is_right(what, outputs, expected, tolerance):
-    error = np.max([np.linalg.norm(x - expected) / np.linalg.norm(expected) for x in outputs])
+def is_right(what, pairs, tolerance):
+    """`pairs` has each output with what it should be."""
+    errors = [
+        np.linalg.norm(a - b) / max(np.linalg.norm(b), 1e-30) if a.shape == b.shape else np.inf
+        for a, b in pairs
+    ]
+    error = np.max(errors)
     print(f"{what}: error {error:.1e}", "ok" if error <= tolerance else "FAILED", flush=True)
     return error <= tolerance
 
 
 def check(bundle):
-    """Each sample runs directly, as it is captured, and as a replay."""
-    model, tolerance = smelt.load(bundle, threads=1), TOLERANCES[bundle.stem]
-    verdicts = [
-        is_right(
-            bundle.relative_to(KIT), [model.run(feeds)[0] for _ in range(3)], expected, tolerance
-        )
-        for feeds, expected in samples(bundle.parent)
-    ]
-    return all(verdicts)
+    """Samples of equal shapes take turns, so a replay that is stale shows. Then threads run at once."""
+    what = bundle.relative_to(KIT)
+    try:
+        model, turns = smelt.load(bundle, threads=1), list(samples(bundle.parent)) * 3
+        outputs = [model.run(feeds)[0] for feeds, _ in turns]
+        with ThreadPoolExecutor(THREADS) as pool:
+            outputs += pool.map(lambda turn: model.run(turn[0])[0], turns)
+    except smelt.Error as error:
+        is_for_later_gpus = "too old for sm_90" in str(error)
+        print(f"{what}: {'left out' if is_for_later_gpus else 'FAILED'}: {error}")
+        return is_for_later_gpus
+    return is_right(
+        what, zip(outputs, [right for _, right in turns * 2], strict=True), TOLERANCES[bundle.stem]
+    )
+
+
+def torch_sees_a_gpu():
+    return (
+        importlib.util.find_spec("torch") and importlib.import_module("torch").cuda.is_available()
+    )
 
 
 def torch_contestants(folder, feeds):
@@ -81,13 +107,13 @@ def check_torch_tensors(folder):
         tensors = {name: torch.from_numpy(x).cuda() for name, x in feeds.items()}
         (output,) = smelt.load(folder / "f32.smelt").run(tensors, stream=stream.cuda_stream)
         result = torch.from_dlpack(output).cpu().numpy()
-    return is_right(f"{folder.name} on PyTorch's tensors", [result], expected, TOLERANCES["f32"])
+    return is_right(f"{folder.name} on PyTorch's tensors", [(result, expected)], TOLERANCES["f32"])
 
 
 def race(folder, with_torch):
     """In turns, from the host's arrays to the host's."""
     feeds, _ = next(samples(folder))
-    models = {way: smelt.load(folder / f"{way}.smelt", threads=1) for way in TOLERANCES}
+    models = {way: smelt.load(folder / f"{way}.smelt", threads=1) for way in TIMED}
     contestants = {way: functools.partial(model.run, feeds) for way, model in models.items()}
     contestants |= torch_contestants(folder, feeds) if with_torch else {}
     times = {name: [] for name in contestants}
@@ -110,18 +136,14 @@ def main():
     )
     parser.add_argument("--no-timing", action="store_true", help="and leave PyTorch out")
     timing = not parser.parse_args().no_timing
-    with_torch = timing and importlib.util.find_spec("torch") is not None
+    with_torch = timing and torch_sees_a_gpu()
     load_libraries_from_pip()
-    bundles = sorted(KIT.glob("*/*.smelt"))
-    verdicts = list(map(check, bundles))
-    for folder in sorted({bundle.parent for bundle in bundles}) if timing else []:
-        verdicts += [check_torch_tensors(folder)] if with_torch else []
-        race(folder, with_torch)
+    verdicts = list(map(check, sorted(KIT.glob("*/*.smelt"))))
+    for weights in sorted(KIT.glob("*/weights.pt")) if timing and all(verdicts) else []:
+        verdicts += [check_torch_tensors(weights.parent)] if with_torch else []
+        race(weights.parent, with_torch)
     return 0 if verdicts and all(verdicts) else 1
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except smelt.Error as error:
-        sys.exit(str(error))
+    sys.exit(main())

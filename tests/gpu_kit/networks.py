@@ -54,7 +54,11 @@ def convolutional():
     layers = [nn.Conv2d(3, 32, 7, 2, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
     for width in (32, 64, 128):
         layers += [Block(width), Block(width), nn.Conv2d(width, 2 * width, 3, 2, 1)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 100))
+    network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 100))
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):  # by default, the biases would drown the input
+            nn.init.kaiming_normal_(layer.weight)
+    return network
 
 
 NETWORKS = {"transformer": Transformer, "convolutional": convolutional}

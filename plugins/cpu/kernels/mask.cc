@@ -43,11 +43,27 @@ std::unordered_set<Value> Descendants(const Region& region, Value from) {
   return found;
 }
 
+// Anything else could be a mask of its own, which hides what the last one lets through.
+bool IsOnlyScaled(Value value, Value scores) {
+  while (value != scores) {
+    const Node node = value.producer();
+    std::vector<Value> inputs = node.inputs();
+    if (node.IsAny({"Mul", "Div"})) {
+      std::erase_if(inputs, [](Value input) { return input.element_count() == 1; });
+      if (inputs.size() != 1) return false;
+    } else if (!node.IsAny({"Reshape", "Cast", "Tanh"})) {
+      return false;
+    }
+    value = inputs[0];
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<Mask> Mask::Find(const Region& region, Node scores, Node mix) {
   const Node softmax = SoftmaxBehind(mix.input(0));
-  if (!softmax) return std::nullopt;
+  if (!softmax || ComputedScalar(softmax.output()) != ir::Scalar::kF32) return std::nullopt;
   const std::unordered_set<Value> from_scores = Descendants(region, scores.output());
   Value unmasked = softmax.input(0);
   bool has_mask = false;
@@ -59,7 +75,7 @@ std::optional<Mask> Mask::Find(const Region& region, Node scores, Node mix) {
     unmasked = inputs[0];
     has_mask |= !node.Is("Reshape");
   }
-  if (!has_mask) return std::nullopt;
+  if (!has_mask || !IsOnlyScaled(unmasked, scores.output())) return std::nullopt;
   return Mask(region, unmasked, softmax.input(0), mix.input(0));
 }
 

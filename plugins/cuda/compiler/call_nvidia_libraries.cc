@@ -37,6 +37,9 @@ std::pair<Node, Value> Next(Node node) {
 Outcome CallCublas(Node matmul, Rewriter& graph) {
   SMELT_TRY(HasWeights(matmul));
   if (matmul.input(1).rank() != 2) return Decline("its weights are several matrices");
+  // cuBLASLt is known to refuse some of these.
+  if (matmul.input(1).dim(0) == 1 || matmul.input(1).dim(1) == 1)
+    return Decline("its weights are a vector");
   std::vector<Node> nodes = {matmul};
   const Dim columns = matmul.output().dim(-1);
   if (const auto [add, bias] = Next(matmul); add.Is("Add") && bias.is_constant() &&

@@ -103,6 +103,7 @@ SmeltModuleError Allocate(void* state, int64_t bytes, void** memory) {
   return OnGpu(state, [&](auto&) { *memory = AllocateOnGpu(bytes).release(); });
 }
 
+// The last user's kernels may still be queued; this relies on cuMemFree to wait for them.
 void Release(void* state, void* memory) {
   OnGpu(state, [&](auto&) { FreeOnGpu()(memory); });
 }

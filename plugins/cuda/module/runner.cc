@@ -1,6 +1,7 @@
 #include "plugins/cuda/module/runner.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 namespace smelt::cuda {
@@ -8,9 +9,15 @@ namespace {
 
 constexpr size_t kMostMemos = 64;
 
+bool WantsGraphs() {
+  const char* value = std::getenv("SMELT_CUDA_GRAPHS");
+  return value == nullptr || std::string_view(value) != "0";
+}
+
 }  // namespace
 
-Runner::Runner(const Program& program) : program_(program), queue_(program) {
+Runner::Runner(const Program& program)
+    : program_(program), uses_graphs_(WantsGraphs()), queue_(program) {
   const Description& description = program.description();
   workplace_.inputs.resize(description.inputs.size());
   workplace_.outputs.resize(description.output_element_bytes.size());
@@ -66,12 +73,22 @@ void Runner::CopyInputs(const SmeltRun& run) {
   }
 }
 
-void Runner::Compute(const SmeltRun& run, Memo& memo) {
-  Pass pass(program_, queue_, workplace_, run);
-  if (memo.repeatable_at == queue_.growths() && run.begin_step == nullptr) {
-    if (!memo.graph) memo.graph = queue_.Capture([&] { pass.Run(memo.plan); });
-    return Driver::Get().cuGraphLaunch(memo.graph.get(), queue_.stream());
+// Another thread that waits for the whole GPU spoils a capture. A real fault shows again without.
+void Runner::TryToCapture(const SmeltRun& run, Memo& memo) {
+  try {
+    Pass pass(program_, queue_, workplace_, run);
+    memo.graph = queue_.Capture([&] { pass.Run(memo.plan); });
+  } catch (const std::runtime_error&) {
+    memo.graph = nullptr;
   }
+}
+
+void Runner::Compute(const SmeltRun& run, Memo& memo) {
+  if (uses_graphs_ && memo.repeatable_at == queue_.growths() && run.begin_step == nullptr) {
+    if (!memo.graph) TryToCapture(run, memo);
+    if (memo.graph) return Driver::Get().cuGraphLaunch(memo.graph.get(), queue_.stream());
+  }
+  Pass pass(program_, queue_, workplace_, run);
   memo.graph = nullptr;
   pass.Run(memo.plan);
   memo.output_shapes = pass.output_shapes();

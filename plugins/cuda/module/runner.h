@@ -34,10 +34,12 @@ class Runner {
 
   Memo& MemoFor(const SmeltRun& run);
   void CopyInputs(const SmeltRun& run);
+  void TryToCapture(const SmeltRun& run, Memo& memo);
   void Compute(const SmeltRun& run, Memo& memo);
   void CopyOutputs(const SmeltRun& run, const Memo& memo);
 
   const Program& program_;
+  bool uses_graphs_;
   Queue queue_;
   Workplace workplace_;
   std::list<Memo> memos_;  // The most recently used first.

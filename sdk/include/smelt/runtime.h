@@ -119,6 +119,10 @@ SMELT_RT_API SmeltRtStatus smelt_rt_run(SmeltRtContext* context, const SmeltRtRu
                                         const DLTensor* const* inputs, int64_t input_count,
                                         DLManagedTensorVersioned** outputs, int64_t output_count);
 
+/* A second tensor on the memory of an output, which lasts until both are deleted. */
+SMELT_RT_API SmeltRtStatus smelt_rt_output_share(const DLManagedTensorVersioned* output,
+                                                 DLManagedTensorVersioned** share);
+
 /* Totals over a step's calls in one run: a loop calls it often, and a branch perhaps never. */
 typedef struct SmeltRtStepProfile {
   size_t struct_size;

@@ -1,42 +1,32 @@
 """An output that lies on a GPU."""
 
 import ctypes
+import weakref
+from ctypes import c_char_p, c_int, c_void_p, py_object
 from typing import Any
 
-from smelt._library import DLManagedTensorVersioned, DLTensor
+from smelt._library import DLManagedTensorVersioned, check, library
 
-_Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_NAME = b"dltensor"  # a consumer renames the capsule that it takes over
-
-
-class _Loan(ctypes.Structure):
-    """A DLManagedTensor, the form that every consumer knows."""
-
-    _fields_ = (("dl_tensor", DLTensor), ("manager_ctx", ctypes.c_void_p), ("deleter", _Callback))
+# A consumer renames the capsule that it takes over.
+_OFFERED, _TAKEN = b"dltensor_versioned", b"used_dltensor_versioned"
 
 
 def _python_api(name: str, *types: Any) -> Any:
     return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))
 
 
-_new_capsule = _python_api(
-    "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, _Callback
-)
-_has_name = _python_api("PyCapsule_IsValid", ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)
-_pointer = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
-
-_loans: dict[int, tuple[_Loan, "DeviceTensor"]] = {}
+_new_capsule = _python_api("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
+_has_name = _python_api("PyCapsule_IsValid", c_int, py_object, c_char_p)
+_rename = _python_api("PyCapsule_SetName", c_int, py_object, c_char_p)
 
 
-@_Callback
-def _end_loan(address: int) -> None:
-    del _loans[address]
-
-
-@_Callback
-def _drop_capsule(capsule: int) -> None:
-    if _has_name(capsule, _NAME):
-        del _loans[_pointer(capsule, _NAME)]
+def _free(own: int, offers: dict[int, object]) -> None:
+    """A destructor in Python could run amid an exception, so the capsules have none."""
+    untaken = [share for share, capsule in offers.items() if _has_name(capsule, _OFFERED)]
+    for share in untaken:
+        _rename(offers[share], _TAKEN)
+    for address in (own, *untaken):
+        DLManagedTensorVersioned.from_address(address).deleter(address)
 
 
 class DeviceTensor:
@@ -46,12 +36,11 @@ class DeviceTensor:
     type: str  # numpy's name, or "bfloat16"
 
     def __init__(self, address: int, type_name: str) -> None:
-        self._address, self._managed = address, DLManagedTensorVersioned.from_address(address)
-        self._tensor = self._managed.dl_tensor
+        self._address = address
+        self._offers: dict[int, object] = {}
+        weakref.finalize(self, _free, address, self._offers).atexit = False
+        self._tensor = DLManagedTensorVersioned.from_address(address).dl_tensor
         self.shape, self.type = tuple(self._tensor.shape[: self._tensor.ndim]), type_name
-
-    def __del__(self) -> None:
-        self._managed.deleter(self._address)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._tensor.device_type, self._tensor.device_id
@@ -60,16 +49,19 @@ class DeviceTensor:
         self,
         *,
         stream: object = None,
-        max_version: object = None,
+        max_version: tuple[int, int] | None = None,
         dl_device: object = None,
         copy: bool | None = None,
     ) -> object:
         """The data is complete, so no stream has to wait for it."""
+        if max_version is None or max_version[0] < 1:
+            raise BufferError("a smelt.DeviceTensor needs a consumer of DLPack 1.0 or later")
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a smelt.DeviceTensor can only be shared where it lies")
-        loan = _Loan(self._tensor, None, _end_loan)
-        _loans[ctypes.addressof(loan)] = loan, self
-        return _new_capsule(ctypes.addressof(loan), _NAME, _drop_capsule)
+        share = c_void_p()
+        check(library.smelt_rt_output_share(self._address, share))
+        capsule = self._offers[share.value or 0] = _new_capsule(share, _OFFERED, None)
+        return capsule
 
     def __repr__(self) -> str:
         return f"<smelt.DeviceTensor {self.type}{list(self.shape)}>"

@@ -73,6 +73,7 @@ _SIGNATURES = {
     "smelt_rt_bundle_info": (POINTER(RawBundleInfo), c_void_p),
     "smelt_rt_context_create": (c_int32, c_void_p, POINTER(ContextOptions), POINTER(c_void_p)),
     "smelt_rt_context_free": (None, c_void_p),
+    "smelt_rt_output_share": (c_int32, c_void_p, POINTER(c_void_p)),
     "smelt_rt_context_threads": (c_int64, c_void_p),
     "smelt_rt_run": (c_int32, c_void_p, POINTER(RunOptions), c_void_p, c_int64, c_void_p, c_int64),
 }

@@ -40,6 +40,9 @@ def borrow(value: Any, type_name: str, keep: list[object], stream: int) -> int:
 
     Python's numbers and lists have no type of their own, and take `type_name`.
     """
+    if isinstance(value, DeviceTensor):
+        keep.append(value)
+        return ctypes.addressof(value._tensor)
     if not isinstance(value, _NUMPY_VALUES) and not hasattr(value, "__dlpack__"):
         value = _from_python(value, numpy_type(type_name))
     on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA

@@ -88,8 +88,11 @@ bool CanBeInPart(const Node& node) {
     return value == nullptr ||
            (value->type().shape && (value->constant() != nullptr || !value->contents()));
   };
-  if (node.graph()->parent() != nullptr || !node.bodies().empty() ||
-      !std::ranges::all_of(node.inputs(), is_plain) ||
+  const auto varies = [](const Value* value) {
+    return value != nullptr && value->constant() == nullptr;
+  };
+  if (std::ranges::none_of(node.inputs(), varies) || node.graph()->parent() != nullptr ||
+      !node.bodies().empty() || !std::ranges::all_of(node.inputs(), is_plain) ||
       !std::ranges::all_of(node.outputs(), is_plain)) {
     return false;
   }

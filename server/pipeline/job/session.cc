@@ -168,24 +168,30 @@ absl::Status JobSession::Lower() {
   return passes_->RunBackendStages();
 }
 
+absl::StatusOr<bool> JobSession::GoesInPart(const Node& node) {
+  if (!parts_host_ || !CanBeInPart(node)) return false;
+  if (!IsPrimitive(node)) {
+    ABSL_ASSIGN_OR_RETURN(const bool keeps, parts_host_->KeepsWhole(node));
+    if (!keeps) return false;
+  }
+  absl::Status status = parts_host_->Supports(node);
+  if (status.ok() || absl::IsUnimplemented(status)) return status.ok();
+  return status;
+}
+
 absl::Status JobSession::LowerOperators() {
   absl::Status backend_status;
   std::map<std::string, std::string> refusals;  // the first reason for each operator
   absl::Status parts_status;
   const auto goes_in_part = [&](const Node& node) {
-    if (!parts_host_ || !CanBeInPart(node)) return false;
-    const absl::Status status = parts_host_->Supports(node);
-    if (!absl::IsUnimplemented(status)) parts_status.Update(status);
-    return status.ok();
+    const absl::StatusOr<bool> goes = GoesInPart(node);
+    parts_status.Update(goes.status());
+    return goes.value_or(false);
   };
   const LoweringOptions options = {
       .keeps_whole =
           [&](const Node& node) {
-            if (goes_in_part(node)) {
-              const absl::StatusOr<bool> keeps = parts_host_->KeepsWhole(node);
-              parts_status.Update(keeps.status());
-              if (keeps.value_or(false)) return true;
-            }
+            if (goes_in_part(node)) return true;
             const absl::StatusOr<bool> keeps = host_->KeepsWhole(node);
             backend_status.Update(keeps.status());
             return keeps.value_or(false);
@@ -213,12 +219,8 @@ absl::Status JobSession::LowerOperators() {
   }
   if (!unsupported->empty()) return UnsupportedFailure(*unsupported, refusals);
   if (!parts_host_) return absl::OkStatus();
-  // A node that only the fallback keeps whole is not one that the target's backend expects.
-  const auto takes = [&](const Node& node) {
-    return goes_in_part(node) &&
-           (IsPrimitive(node) || parts_host_->KeepsWhole(node).value_or(false));
-  };
-  ABSL_ASSIGN_OR_RETURN(parts_, SplitOffParts(setup_.plugins.ops(), *model_, takes));
+  ABSL_ASSIGN_OR_RETURN(parts_, SplitOffParts(setup_.plugins.ops(), *model_, goes_in_part));
+  if (!parts_status.ok()) return BackendFailure(parts_backend(), parts_status);
   if (parts_.empty()) journal_.Warn(absl::StrCat(setup_.job.target, " supports none of the nodes"));
   return absl::OkStatus();
 }

@@ -48,6 +48,7 @@ class JobSession {
 
  private:
   absl::Status Import();
+  absl::StatusOr<bool> GoesInPart(const Node& node);
   absl::Status LowerOperators();
   absl::StatusOr<std::vector<std::string>> Compile();
   absl::Status AddPart(Model& part, CompiledBundle& whole);

@@ -140,3 +140,15 @@ def test_hidden_keys_are_not_read(attention):
     expected = attention[1](feeds)[0]
     feeds["v"][:, 64:] = np.nan
     assert_close(attention[0](feeds)[0], expected, "y")
+
+
+def test_keys_count_where_an_earlier_mask_hides_all_the_others(smelt, tmp_path):
+    two_masks = "e = Add(scores, early) c = Max(e, lowest) masked = Add(c, bias)"
+    text = MASKED_ATTENTION.replace("masked = Add(scores, bias)", two_masks)
+    text = text.replace("bias) =>", "bias, float[2,S,T] early, float lowest) =>")
+    model, lowest = TextModel(text).proto, np.finfo(np.float32).min
+    onnx.save(model, tmp_path / "model.onnx")
+    smelt("compile", tmp_path / "model.onnx", "-o", tmp_path / "bundle")
+    feeds = attention_feeds(KEYS < 37, lowest) | {"lowest": np.array(lowest)}
+    feeds["early"] = attention_feeds(KEYS >= 37, lowest)["bias"]
+    assert_close(load(tmp_path / "bundle").run(feeds)[0], reference_runner(model)(feeds)[0], "y")

@@ -13,6 +13,7 @@ from tests.programs import ROOT
 
 STAND_INS = ROOT / "build" / "tests" / "emulator"
 LIBRARIES = ("libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
+USED = b"used_dltensor_versioned"
 FLAGS = ("--target", "cuda:sm_80", "--option", "cuda.keep-source=true")
 
 
@@ -38,7 +39,7 @@ class Emulator:
 
     def load(self, bundle, settings=None):
         self.unload()
-        for name in ("ARCHITECTURE", "DRIVER", "MEMORY"):
+        for name in ("ARCHITECTURE", "DRIVER", "MEMORY", "SPOILED_CAPTURES"):
             os.environ.pop(f"EMULATED_{name}", None)
         settings = {"KERNELS": compile_for_host(bundle)} | (settings or {})
         os.environ |= {f"EMULATED_{name}": str(value) for name, value in settings.items()}
@@ -62,14 +63,25 @@ class Emulator:
             tensors[name] = GpuArray(driver, array, stream)
         (output,) = self.model.run(tensors, stream=stream.value)
         (output,) = self.model.run(dict.fromkeys(feeds, output))
-        result = np.empty(output.shape, output.type)
-        source = ctypes.c_void_p(output._tensor.data)
+        result, device = np.empty(output.shape, output.type), output.__dlpack_device__()
+        output.__dlpack__(max_version=(1, 0))  # which nobody takes
+        shared = take_over(output.__dlpack__(max_version=(1, 0)))
+        del output
+        source = ctypes.c_void_p(shared.dl_tensor.data)
         driver.cuMemcpyAsync(result.ctypes, source, ctypes.c_size_t(result.nbytes), stream)
         driver.cuStreamDestroy_v2(stream)
+        shared.deleter(ctypes.addressof(shared))
         for tensor in tensors.values():
             driver.cuMemFree_v2(tensor.address)
         driver.cuCtxPopCurrent_v2(None)
-        return output.__dlpack_device__(), result
+        return device, result
+
+
+def take_over(capsule):
+    """As a DLPack consumer does."""
+    address = smelt._tensors._capsule_pointer(capsule, b"dltensor_versioned")
+    ctypes.pythonapi.PyCapsule_SetName(ctypes.py_object(capsule), USED)
+    return smelt._library.DLManagedTensorVersioned.from_address(address)
 
 
 class GpuArray:

@@ -49,6 +49,25 @@ def test_known_shapes_replay_until_memory_moves(gpu, load_on_gpu, path):
     assert seen == [(0, 0), (1, 1), (1, 2), (1, 2), (2, 3), (2, 4), (2, 4), (2, 4), (3, 5)]
 
 
+def test_a_spoiled_capture_costs_no_result(gpu, load_on_gpu, path):
+    reference = reference_runner(save_case(LAYER, path).proto)
+    run, replays = load_on_gpu(path, SPOILED_CAPTURES=1), counter(gpu, "replays")
+    for feeds in (rows(5), rows(5), rows(5)):
+        np.testing.assert_allclose(run(feeds), reference(feeds), atol=1e-5)
+    assert replays() == 0
+
+
+def test_graphs_can_be_turned_off(smelt, path, tmp_path, monkeypatch):
+    save_case(LAYER, path)
+    smelt("compile", path, "-o", tmp_path / "bundle", *FLAGS)
+    monkeypatch.setenv("SMELT_CUDA_GRAPHS", "0")
+    with Isolated(Emulator) as gpu:
+        gpu.call("load", tmp_path / "bundle")
+        for _ in range(3):
+            gpu.call("run", rows(5))
+        assert gpu.call("count", "captures") == 0
+
+
 def test_the_graphs_are_bounded(gpu, load_on_gpu, path):
     save_case(LAYER, path)
     run = load_on_gpu(path)

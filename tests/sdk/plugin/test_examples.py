@@ -133,3 +133,14 @@ g (float[B,S,8] x, float[8,8] wq, float[8,8] wk, float[8,8] wv, float[8,20] up, 
 def test_a_wrong_fallback_is_refused(run_job, fallback, message):
     model = TextModel("g (float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
     assert message in run_job("compile", model, "--target=layers", "--fallback", fallback, status=1)
+
+
+def test_a_node_on_constants_stays_with_the_fallback(run_job):
+    model = TextModel("""
+# weights: a b
+g (float[N,90] x, float[90,2] a, float[2,90] b) => (float[N,90] y) {
+  w = MatMul(a, b)
+  y = MatMul(x, w)
+}""")
+    bundle, _ = run_job("compile", model, "--target=layers", "--fallback=cpu", "-O0")
+    model.assert_matched_by(runtime.load(bundle).run)

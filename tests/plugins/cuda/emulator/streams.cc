@@ -91,6 +91,10 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
 
 CUresult cuStreamEndCapture(CUstream, CUgraph* graph) {
   *graph = std::exchange(capture, nullptr);
+  if (Setting("EMULATED_SPOILED_CAPTURES", 0) != 0) {
+    Destroy(std::exchange(*graph, nullptr));
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  }
   return CUDA_SUCCESS;
 }
 
