@@ -216,8 +216,20 @@ class FunctionTranslator {
     return IsFloat(from) && !IsFloat(to.scalar) ? b_.CreateFreeze(cast) : cast;
   }
 
-  // A masked access that is wider than a register is halved here. When LLVM 22 halves it, a half
-  // whose mask is known to be false can become an access with no mask.
+  // With AVX2, LLVM 22 can turn an access whose mask it finds to be all false, late, into one with
+  // no mask. So masks pass through a fence, as the floats that the instruction takes anyway.
+  Value* Opaque(Value* mask, ir::Type type) {
+    constexpr int kAvx2Bytes = 32;
+    if (vector_bytes_ != kAvx2Bytes || BytesOf(type.scalar) < 4) return mask;
+    const bool is_wide = BytesOf(type.scalar) == 8;
+    llvm::Type* bits = Type({is_wide ? Scalar::kI64 : Scalar::kI32, type.lanes});
+    llvm::Type* floats = Type({is_wide ? Scalar::kF64 : Scalar::kF32, type.lanes});
+    Value* fenced =
+        b_.CreateArithmeticFence(b_.CreateBitCast(b_.CreateSExt(mask, bits), floats), floats);
+    return b_.CreateIsNeg(b_.CreateBitCast(fenced, bits));
+  }
+
+  // Such an access is halved here, since LLVM's own halving shows the same fault.
   bool IsTooWide(ir::Type type) const { return type.lanes * BytesOf(type.scalar) > vector_bytes_; }
 
   Value* Half(Value* vector, ir::Type half, int which) {
@@ -231,7 +243,8 @@ class FunctionTranslator {
 
   Value* MaskedLoad(ir::Type type, Value* pointer, Value* mask) {
     if (!IsTooWide(type))
-      return b_.CreateMaskedLoad(Type(type), pointer, AlignmentOf(type), mask, Zero(type));
+      return b_.CreateMaskedLoad(Type(type), pointer, AlignmentOf(type), Opaque(mask, type),
+                                 Zero(type));
     const ir::Type half(type.scalar, type.lanes / 2);
     Value* first = MaskedLoad(half, pointer, Half(mask, half, 0));
     Value* second = MaskedLoad(half, SecondHalfAt(pointer, half), Half(mask, half, 1));
@@ -239,7 +252,8 @@ class FunctionTranslator {
   }
 
   Value* MaskedStore(ir::Type type, Value* value, Value* pointer, Value* mask) {
-    if (!IsTooWide(type)) return b_.CreateMaskedStore(value, pointer, AlignmentOf(type), mask);
+    if (!IsTooWide(type))
+      return b_.CreateMaskedStore(value, pointer, AlignmentOf(type), Opaque(mask, type));
     const ir::Type half(type.scalar, type.lanes / 2);
     MaskedStore(half, Half(value, half, 0), pointer, Half(mask, half, 0));
     return MaskedStore(half, Half(value, half, 1), SecondHalfAt(pointer, half),

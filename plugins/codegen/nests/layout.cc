@@ -34,7 +34,8 @@ std::optional<Layout> WantedLayout(const Region& region) {
   std::optional<Layout> wanted = region.SettledLayout();
   if (wanted) return wanted;
   for (const Use& outer : region.Destination().uses()) {
-    if (!IsRegion(outer.node)) return RowMajor(rank);
+    if (!IsRegion(outer.node) || outer.node.attribute("row_major").Int(0) != 0)
+      return RowMajor(rank);
     for (const Use& use : Readers(outer)) {
       if (IsConvolved(use)) wanted = ChannelsLast(rank);
       if (!wanted && MixesChannelsWithPositions(use)) wanted = RowMajor(rank);

@@ -7,7 +7,8 @@
 
 namespace smelt::codegen {
 
-// Empty if the region may store its result as it likes.
+// Empty if the region may store its result as it likes. A reader that is a region can ask for
+// row-major operands with the attribute "row_major".
 std::optional<Layout> WantedLayout(const Region& region);
 
 }  // namespace smelt::codegen

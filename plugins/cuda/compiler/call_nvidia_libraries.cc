@@ -52,7 +52,7 @@ Outcome CallCublas(Node matmul, Rewriter& graph) {
   const bool is_relu = user.Is("Max") && user.input_count() == 2 && other.scalar() == 0.0;
   const bool is_gelu = user.Is("Gelu") && user.attribute("approximate").String() == "tanh";
   if (graph.level() >= 2 && (is_relu || is_gelu)) nodes.push_back(user);
-  return graph.Fuse(nodes, {{"routine", MatMulCall::kName}});
+  return graph.Fuse(nodes, {{"routine", MatMulCall::kName}, {"row_major", true}});
 }
 
 Outcome CallCudnn(Node conv, Rewriter& graph) {
