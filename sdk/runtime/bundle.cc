@@ -56,8 +56,9 @@ Bundle::Bundle(const std::string& folder, bool is_part) : guarded_(WantsGuardPag
   CheckProcessor(manifest_.target, manifest_.features);
   for (const auto& [name, bytes] : manifest_.files) CheckFileSize(folder, name, bytes);
   if (is_part && !manifest_.parts.empty()) Invalid("a part has parts of its own");
+  const std::string inside = folder + '/';
   for (const std::string& part : manifest_.parts)
-    parts_.push_back(std::make_shared<Bundle>(folder + '/' + part, true));
+    parts_.push_back(std::make_shared<Bundle>(inside + part, true));
   if (!manifest_.weights.empty()) MapWeights(folder);
   const std::string spelling = UnseenSpelling(folder);
   OpenModule(spelling);

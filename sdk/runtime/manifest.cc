@@ -24,6 +24,13 @@ const Json::array_t& Array(const Json& object, const char* key) {
   return object.at(key).get_ref<const Json::array_t&>();
 }
 
+// The library would also convert a float, whatever its size.
+int64_t Integer(const Json& json) {
+  if (!json.is_number_integer())
+    Invalid(std::string("has a ") + json.type_name() + " where it needs an integer");
+  return json;
+}
+
 DLDataType TypeNamed(const std::string& name) {
   for (const ElementType& element : kElementTypes) {
     if (name == element.name) return element.type;
@@ -37,7 +44,7 @@ TensorSpec ParseTensor(const Json& json) {
   spec.optional = json.value("optional", false);
   for (const Json& size : Array(json, "shape")) {
     const bool fixed = !size.is_string() && !size.is_null();
-    spec.sizes.push_back(fixed ? size.get<int64_t>() : kAnySize);
+    spec.sizes.push_back(fixed ? Integer(size) : kAnySize);
     spec.size_names.push_back(size.is_string() ? size.get<std::string>() : "");
     if ((fixed || spec.optional) && spec.sizes.back() < 0) {
       Invalid("has an invalid shape for " + Quoted(spec.name));
@@ -47,7 +54,7 @@ TensorSpec ParseTensor(const Json& json) {
 }
 
 Manifest Parse(const Json& json) {
-  const int64_t version = json.at("format_version");
+  const int64_t version = Integer(json.at("format_version"));
   if (version != kFormatVersion) {
     Invalid("has format version " + std::to_string(version) + ", and this runtime reads version " +
             std::to_string(kFormatVersion) + "; update the runtime, or compile the model again");
@@ -56,7 +63,8 @@ Manifest Parse(const Json& json) {
   json.at("target").get_to(manifest.target);
   json.at("features").get_to(manifest.features);
   json.at("module").get_to(manifest.module);
-  json.at("files").get_to(manifest.files);
+  for (const auto& [name, bytes] : json.at("files").get_ref<const Json::object_t&>())
+    manifest.files[name] = Integer(bytes);
   manifest.weights = json.value("weights", "");
   manifest.parts = json.value("parts", manifest.parts);
   for (const Json& input : Array(json, "inputs")) manifest.inputs.push_back(ParseTensor(input));

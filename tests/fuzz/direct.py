@@ -1,4 +1,4 @@
-"""Takes the CLI's arguments and calls the daemon itself, which saves starting a program each time."""
+"""Takes the CLI's arguments and calls the daemon itself, which saves starting a program."""
 
 import argparse
 from pathlib import Path

@@ -58,7 +58,7 @@ def is_right(what, pairs, tolerance):
 
 
 def check(bundle):
-    """Samples of equal shapes take turns, so a replay that is stale shows. Then threads run at once."""
+    """Samples of equal shapes take turns, so a stale replay shows. Then threads run at once."""
     what = bundle.relative_to(KIT)
     try:
         model, turns = smelt.load(bundle, threads=1), list(samples(bundle.parent)) * 3
@@ -126,7 +126,8 @@ def race(folder, with_torch):
     for name, rounds in times.items():
         ratio = statistics.median(a / b for a, b in zip(rounds, times["f32"], strict=True))
         print(
-            f"{folder.name}, {name}: {statistics.median(rounds) * 1e3:.3f} ms, {ratio:.2f}x f32's time"
+            f"{folder.name}, {name}: {statistics.median(rounds) * 1e3:.3f} ms",
+            f"({ratio:.2f}x f32's time)",
         )
 
 

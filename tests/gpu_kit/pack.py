@@ -1,4 +1,4 @@
-"""Writes build/dist/gpu-kit.tar.xz: the runtime, CUDA bundles, their right results, and check.py."""
+"""Writes build/dist/gpu-kit.tar.xz: the runtime, CUDA bundles, their results, and check.py."""
 
 import shutil
 import tarfile

@@ -16,6 +16,7 @@ using ir::Scalar;
 constexpr int64_t kLongRow = 512;
 // Below this length, a warp's shuffles cost more than its lanes gain.
 constexpr int64_t kShortRow = 6;
+constexpr int64_t kTermsInBlock = 256;
 
 struct Reducer {
   Expr identity;
@@ -63,6 +64,44 @@ Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& r
   return ReduceLanes(total.Get(), kernel.vectors(), reducer.combine);
 }
 
+// A float that is added to thousands of times loses the small terms' digits. So each axis has a sum
+// of its own, and so has each block of a long one. `lanes` is for the last axis, or 1.
+Expr LongSum(Kernel& kernel, const Shape& shape, int lanes, Expr zero,
+             const std::function<Expr(const Indices&)>& element, const Indices& outer = {}) {
+  if (outer.size() == shape.size()) return element(outer);
+  ir::Builder& code = kernel.code();
+  const Dim extent = shape[outer.size()];
+  const int step = outer.size() + 1 == shape.size() ? lanes : 1;
+  const int64_t block = kTermsInBlock * step;
+  const int64_t typical = std::max<int64_t>(1, Typical(extent));
+  const ir::Variable total(zero);
+  code.For(code.Int(0), kernel.Emit(extent), block, ir::CeilDiv(typical, block), [&](Expr first) {
+    const ir::Variable sum(zero);
+    const auto add = [&](const Index& index) {
+      Expr term = LongSum(kernel, shape, lanes, zero, element, Joined(outer, {index}));
+      if (step > 1 && kernel.tail_mask().present()) term = Select(kernel.tail_mask(), term, zero);
+      sum.Set(sum.Get() + term);
+    };
+    if (step > 1) {
+      kernel.VectorLoop(extent, step, add, Kernel::Part{first, block});
+    } else {
+      code.For(first, Min(first + block, kernel.Emit(extent)), 1, std::min(typical, block),
+               [&](Expr counter) { add(kernel.indices().Below(counter, kernel.Size(extent))); });
+    }
+    total.Set(total.Get() + sum.Get());
+  });
+  return total.Get();
+}
+
+// How many of a single result's elements to fold at once, along the last axis of its window.
+int LanesAlong(Kernel& kernel, const Shape& window, Scalar scalar) {
+  if (window.empty()) return 1;
+  const int lanes = kernel.LanesFor(scalar, window.back());
+  const bool is_short =
+      Typical(window.back()) < (kernel.vectors().spans_threads() ? kShortRow : lanes);
+  return is_short ? 1 : Kernel::WideLanes(window.back(), lanes);
+}
+
 // With a vector of results, each lane folds its own elements; a single result uses the lanes to
 // fold several of its elements at once.
 Expr Reduce(Elements& elements, Node node, const Point& point) {
@@ -80,17 +119,17 @@ Expr Reduce(Elements& elements, Node node, const Point& point) {
     };
 
     const bool is_uniform = elements.IsUniform(point);
-    if (is_uniform && !window.empty()) {
-      const int lanes = kernel.LanesFor(reducer.identity.scalar(), window.back());
-      if (Typical(window.back()) >= (kernel.vectors().spans_threads() ? kShortRow : lanes)) {
-        return {
-            FoldVectors(kernel, window, Kernel::WideLanes(window.back(), lanes), reducer, element)};
-      }
+    const int lanes = is_uniform ? LanesAlong(kernel, window, reducer.identity.scalar()) : 1;
+    const Expr initial = Splat(reducer.identity, is_uniform ? lanes : kernel.lanes());
+    if (node.Is("ReduceSum") && IsFloat(initial.scalar()) &&
+        !Surely(LessEqual(Product(window), kTermsInBlock * lanes))) {
+      const Expr sum = LongSum(kernel, window, lanes, initial, element);
+      return {is_uniform ? ReduceLanes(sum, kernel.vectors(), Sum) : sum};
     }
-    return {Fold(kernel, window, Splat(reducer.identity, is_uniform ? 1 : kernel.lanes()),
-                 [&](Expr total, const Indices& position) {
-                   return reducer.combine(element(position), total);
-                 })};
+    if (lanes > 1) return {FoldVectors(kernel, window, lanes, reducer, element)};
+    return {Fold(kernel, window, initial, [&](Expr total, const Indices& position) {
+      return reducer.combine(element(position), total);
+    })};
   })[0];
 }
 

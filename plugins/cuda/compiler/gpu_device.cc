@@ -27,8 +27,12 @@ Expr CallModule(HostFunction& run, Scalar result, size_t offset,
 
 std::string GpuDevice::Launch(HostFunction& run, codegen::Plan&, Call call) {
   ir::Builder& code = run.code();
-  std::string name = call.kernel ? kernels_.Add(std::move(call.kernel), call.kind)
-                                 : *routines_.insert(call.kind).first;
+  std::string name = call.kind;
+  if (call.kernel) {
+    name = kernels_.Add(std::move(call.kernel), call.kind);
+  } else {
+    routines_.insert(name);
+  }
   const std::vector<Expr> words = {code.String(name),   call.tasks, run.Emit(call.scratch_bytes),
                                    code.Int(call.step), call.flops, call.bytes};
   CallModule(run, Scalar::kVoid, offsetof(Calls, launch), {run.Spill(Joined(words, call.closure))});

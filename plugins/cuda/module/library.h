@@ -48,5 +48,7 @@ struct Checked<Status(Parameters...)> {
 #define SMELT_CUDA_TEXT(name) #name
 #define SMELT_CUDA_FIND(name) \
   reinterpret_cast<decltype(&::name)>(library.Find(SMELT_CUDA_TEXT(name)))
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `name`.
 #define SMELT_CUDA_FUNCTION(name) \
   const Checked<decltype(::name)> name { SMELT_CUDA_FIND(name), #name, Explain }
+// NOLINTEND(bugprone-macro-parentheses)

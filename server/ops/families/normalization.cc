@@ -35,11 +35,13 @@ Exprs ExpandSoftmax(Call& c) {
 Ints TrailingAxes(Call& c) { return Sequence(c[0].Axis(c.Int("axis", -1)), c[0].rank()); }
 
 Exprs ExpandLayerNormalization(Call& c) {
-  const auto [mean, centred, variance] = MomentsOf(c[0], TrailingAxes(c));
+  // The second mean finds what rounding cost the first, which matters far from zero.
+  const Expr rough_mean = Mean(c[0], TrailingAxes(c));
+  const auto [rest, centred, variance] = MomentsOf(c[0] - rough_mean, TrailingAxes(c));
   const Expr inverse = InverseDeviation(c, variance);
   const ElementType stash = c.Element("stash_type", kFloat32);
   return {Plus(centred * inverse * Like(c[1], c[0]), Like(c.Optional(2), c[0])),
-          c.Wants(1) ? Cast(mean, stash) : Expr(), c.Wants(2) ? Cast(inverse, stash) : Expr()};
+          c.Wants(1) ? Cast(rough_mean + rest, stash) : Expr(), c.Wants(2) ? Cast(inverse, stash) : Expr()};
 }
 
 Exprs ExpandRmsNormalization(Call& c) {

@@ -84,3 +84,23 @@ def test_sigmoid_error_is_bounded(compiled):
     expected = exactly(lambda x: 1 / (1 + np.exp(-x)), x)
     np.testing.assert_allclose(y, expected, rtol=0, atol=2e-7)
     np.testing.assert_allclose(y, expected, rtol=1e-5, atol=1.2e-38)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((130, 65, 4), "0,1,2"), ((300_000, 9), "0"), ((3_000_001,), "0")]
+)
+def test_a_long_sum_keeps_its_digits(compiled, shape, axes):
+    sizes, count = ",".join(map(str, shape)), axes.count(",") + 1
+    text = f"""g (float[{sizes}] x) => (float[{",".join("?" * len(shape))}] y)
+      <int64[{count}] axes = {{{axes}}}> {{ y = ReduceSum(x, axes) }}"""
+    (y,) = compiled(text)({"x": np.full(shape, 0.9875, np.float32)})
+    np.testing.assert_allclose(y, 0.9875 * np.prod(shape[:count]), rtol=2e-5)
+
+
+def test_a_norm_far_from_zero_is_exact(compiled):
+    run = compiled("""g (float[3,9880] x, float[9880] gain) => (float[3,9880] y) {
+      y = LayerNormalization<epsilon = 0.0>(x, gain) }""")
+    x = np.random.default_rng(0).normal(-342, 0.006, (3, 9880)).astype(np.float32)
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    (y,) = run({"x": x, "gain": np.ones(9880, np.float32)})
+    np.testing.assert_allclose(y, centred / centred.std(1, keepdims=True), atol=1e-5)

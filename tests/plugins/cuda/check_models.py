@@ -31,7 +31,8 @@ def check_full_size(daemon, export, folder):
         )
         figures = json.loads((folder / "report.json").read_text())["bundle"]["figures"]
         print(
-            f"{export!s:24} {target}: {figures['kernels']} kernels, {figures['spilled_bytes']} bytes spilled",
+            f"{export!s:24} {target}: {figures['kernels']} kernels,",
+            f"{figures['spilled_bytes']} bytes spilled",
             done.stderr,
             flush=True,
         )

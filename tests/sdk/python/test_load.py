@@ -198,6 +198,7 @@ def test_a_replaced_bundle_is_loaded_anew(copy):
         (lambda path: (path / "module.so").unlink(), "module.so: No such file"),
         (lambda path: (path / "weights.bin").write_text("01"), "has 2 bytes instead of 4"),
         (lambda path: edit_manifest(path, format_version=2), "has format version 2"),
+        (lambda path: edit_manifest(path, format_version=1e30), "needs an integer"),
         (lambda path: edit_manifest(path, inputs=3), "manifest.json is damaged"),
         (lambda path: edit_manifest(path, files={"../x": 1}), "outside the bundle"),
         (lambda path: edit_manifest(path, features=["3dnow"]), "this processor lacks 3dnow"),
