@@ -5,6 +5,7 @@ Comments of the form `# key: value` are directives:
     # dims: N=1,3 S=5,2    the sizes to try, zipped; a dimension not named here is tried at 3 and 1
     # weights: w b         these inputs become initializers with seeded values
     # positive: v          these inputs or weights get values above zero
+    # opset: 20            in place of the header's, for `save_case`
 """
 
 import re
@@ -74,6 +75,14 @@ class TextModel:
             outputs = zip(self.proto.graph.output, run(feeds), reference(feeds), strict=True)
             for value, actual, expected in outputs:
                 assert_close(actual, expected, value.name)
+
+
+def save_case(text, path):
+    model = TextModel(text)
+    for opset in model.words("opset"):
+        model.proto.opset_import[0].version = int(opset)
+    onnx.save(model.proto, path)
+    return model
 
 
 def reference_runner(model):

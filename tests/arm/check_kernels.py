@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.plugins.cpu.kernel_cases import collect_cases, save_case
+from tests.plugins.cpu.kernel_cases import collect_cases
 from tests.programs import ROOT
+from tests.text_models import save_case
 
 TOOLS = Path(os.environ["SMELT_ARM_TOOLS"])
 TRIPLE = "aarch64-conda-linux-gnu"

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 
 from tests.gpu_kit.networks import NETWORKS
-from tests.plugins.cpu.kernel_cases import save_case
 from tests.programs import ROOT, run_smelt
-from tests.text_models import reference_runner
+from tests.text_models import reference_runner, save_case
 
 ARCHIVE = ROOT / "build" / "dist" / "gpu-kit.tar.xz"
 LIMIT_BYTES = 50e6

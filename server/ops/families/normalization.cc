@@ -41,7 +41,8 @@ Exprs ExpandLayerNormalization(Call& c) {
   const Expr inverse = InverseDeviation(c, variance);
   const ElementType stash = c.Element("stash_type", kFloat32);
   return {Plus(centred * inverse * Like(c[1], c[0]), Like(c.Optional(2), c[0])),
-          c.Wants(1) ? Cast(rough_mean + rest, stash) : Expr(), c.Wants(2) ? Cast(inverse, stash) : Expr()};
+          c.Wants(1) ? Cast(rough_mean + rest, stash) : Expr(),
+          c.Wants(2) ? Cast(inverse, stash) : Expr()};
 }
 
 Exprs ExpandRmsNormalization(Call& c) {

@@ -6,7 +6,8 @@ import platform
 import pytest
 from smelt import load
 
-from tests.plugins.cpu.kernel_cases import collect_cases, save_case
+from tests.plugins.cpu.kernel_cases import collect_cases
+from tests.text_models import save_case
 
 WAYS = {
     "native": [],

@@ -9,8 +9,8 @@ import pytest
 from tests.e2e.test_cases import CASES
 from tests.fuzz.campaign import Campaign
 from tests.fuzz.judge import Judge
-from tests.plugins.cpu.kernel_cases import collect_cases, save_case
-from tests.text_models import TextModel
+from tests.plugins.cpu.kernel_cases import collect_cases
+from tests.text_models import TextModel, save_case
 
 
 def step_kinds(bundle):

@@ -8,9 +8,8 @@ import pytest
 from smelt import BundleError, load
 
 from tests.isolation import Failed, Isolated
-from tests.plugins.cpu.kernel_cases import save_case
 from tests.plugins.cuda.emulation import FLAGS, Emulator
-from tests.text_models import reference_runner
+from tests.text_models import reference_runner, save_case
 
 LAYER = """# weights: w
 layer (float[N,8] x, float[8,8] w) => (float[N,8] y) {
