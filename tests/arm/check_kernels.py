@@ -1,6 +1,5 @@
 """Runs the kernel cases as AArch64 bundles, with the real runtime, under qemu: ./dev test-arm"""
 
-import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.bundles import manifest_of
 from tests.plugins.cpu.kernel_cases import collect_cases
 from tests.programs import ROOT
 from tests.text_models import save_case
@@ -56,7 +56,7 @@ def runner(tmp_path_factory):
 def test_kernel_matches_onnx_runtime(smelt, runner, tmp_path, text):
     model = save_case(text, tmp_path / "model.onnx")
     smelt("compile", tmp_path / "model.onnx", "-o", tmp_path / "bundle", "--target", "cpu:aarch64")
-    outputs = json.loads((tmp_path / "bundle" / "manifest.json").read_text())["outputs"]
+    outputs = manifest_of(tmp_path / "bundle")["outputs"]
 
     def run(feeds):
         for number, array in enumerate(feeds.values()):

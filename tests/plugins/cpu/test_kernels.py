@@ -1,11 +1,11 @@
 """Compares each case with ONNX Runtime: with guard pages, at every vector width, and unfused."""
 
-import json
 import platform
 
 import pytest
 from smelt import load
 
+from tests.bundles import step_kinds
 from tests.plugins.cpu.kernel_cases import collect_cases
 from tests.text_models import save_case
 
@@ -26,5 +26,4 @@ def test_kernel_matches_onnx_runtime(smelt, tmp_path, monkeypatch, text, way):
     monkeypatch.setenv("SMELT_GUARD_PAGES", "1")
     model.assert_matched_by(load(tmp_path / "bundle", threads=2).run)
     if way != "unfused" and model.words("steps"):
-        manifest = json.loads((tmp_path / "bundle" / "manifest.json").read_text())
-        assert [step["kind"] for step in manifest["steps"]] == model.words("steps")
+        assert step_kinds(tmp_path / "bundle") == model.words("steps")

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from smelt import load
 
+from tests.bundles import step_kinds
 from tests.text_models import TextModel, assert_close, reference_runner
 
 
@@ -20,9 +21,8 @@ def compiled(smelt, tmp_path):
         flags = [word for option in (*options, "cpu.keep-ir=true") for word in ("--option", option)]
         smelt("compile", tmp_path / "model.onnx", "-o", bundle, "--report", report, *flags)
         model.assert_matched_by(load(bundle, threads=2).run)
-        steps = json.loads((bundle / "manifest.json").read_text())["steps"]
         figures = json.loads(report.read_text())["bundle"]["figures"]
-        return [step["kind"] for step in steps], figures, (bundle / "kernels.txt").read_text()
+        return step_kinds(bundle), figures, (bundle / "kernels.txt").read_text()
 
     return build
 

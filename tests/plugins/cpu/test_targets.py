@@ -1,6 +1,5 @@
 """bf16, and targets other than this machine's."""
 
-import json
 import platform
 import re
 
@@ -9,6 +8,7 @@ import onnx
 import pytest
 from smelt import load
 
+from tests.bundles import manifest_of
 from tests.text_models import TextModel
 
 PRODUCTS = """
@@ -80,7 +80,7 @@ def test_bf16_attention_rounds_its_weights_too(compile_text):
 
 def test_bf16_uses_the_instruction_and_says_so(compile_text):
     _, bundle, _ = compile_text(PRODUCTS, "--precision", "bf16", "--target", "cpu:x86-64-v4")
-    assert "avx512bf16" in json.loads((bundle / "manifest.json").read_text())["features"]
+    assert "avx512bf16" in manifest_of(bundle)["features"]
     vdpbf16ps = re.compile(
         rb"\x62.[\x06\x0e\x16\x1e\x26\x2e\x36\x3e\x46\x4e\x56\x5e\x66\x6e\x76\x7e].\x52", re.DOTALL
     )

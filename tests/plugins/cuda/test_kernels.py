@@ -6,15 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.bundles import step_kinds
 from tests.e2e.test_cases import CASES
 from tests.fuzz.campaign import Campaign
 from tests.fuzz.judge import Judge
 from tests.plugins.cpu.kernel_cases import collect_cases
 from tests.text_models import TextModel, save_case
-
-
-def step_kinds(bundle):
-    return [step["kind"] for step in json.loads((bundle / "manifest.json").read_text())["steps"]]
 
 
 @pytest.mark.parametrize("text", collect_cases())

@@ -3,12 +3,11 @@
 What the bundled pass fuses is pinned by the `steps` of the cases in tests/plugins/cpu/kernels.
 """
 
-import json
-
 import onnx
 import pytest
 from smelt import load
 
+from tests.bundles import step_kinds
 from tests.programs import ROOT, Daemon
 from tests.text_models import TextModel, reference_runner
 
@@ -41,8 +40,7 @@ def test_a_foreign_region_is_kept_only_if_it_is_one_kernel(greedy, tmp_path, nam
     onnx.save(model.proto, tmp_path / "model.onnx")
     greedy.smelt("compile", tmp_path / "model.onnx", "-o", tmp_path / "bundle")
     model.assert_matched_by(load(tmp_path / "bundle").run)
-    manifest = json.loads((tmp_path / "bundle" / "manifest.json").read_text())
-    assert [step["kind"] for step in manifest["steps"]] == kinds
+    assert step_kinds(tmp_path / "bundle") == kinds
 
 
 def test_the_fuse_pipeline_returns_local_functions(smelt, tmp_path):
