@@ -44,6 +44,8 @@ void CheckFileSize(const std::string& folder, const std::string& name, int64_t b
 // compiled again since. So each load spells its number into the path, in "/" and "/.".
 std::string UnseenSpelling(std::string folder) {
   static std::atomic<uint64_t> loads = 0;
+  // Those that the caller wrote would count as digits of the number.
+  while (folder.ends_with('/') || folder.ends_with("/.")) folder.pop_back();
   for (uint64_t bits = loads++; bits != 0; bits >>= 1) folder += bits & 1 ? "/." : "/";
   return folder;
 }

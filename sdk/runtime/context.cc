@@ -161,6 +161,10 @@ void Context::CallModule(const SmeltRun& run) {
   }
 }
 
+Buffer Context::TakeBuffer(size_t bytes, size_t alignment) {
+  return bundle_->guarded() ? Buffer::AllocateGuarded(bytes, alignment) : cache_->Take(bytes);
+}
+
 // It may outlive the context.
 std::shared_ptr<void> Context::OutputMemory(size_t bytes, size_t alignment) {
   if (inputs_.place() != kDLCPU) {
@@ -172,8 +176,7 @@ std::shared_ptr<void> Context::OutputMemory(size_t bytes, size_t alignment) {
               bundle->module().release_on_device(bundle->state(), unused);
             }};
   }
-  Buffer buffer =
-      bundle_->guarded() ? Buffer::AllocateGuarded(bytes, alignment) : cache_->Take(bytes);
+  Buffer buffer = TakeBuffer(bytes, alignment);
   void* data = buffer.data();
   return {data, [buffer = std::move(buffer), home = std::weak_ptr(cache_)](void*) mutable {
             if (const std::shared_ptr<BufferCache> cache = home.lock())
@@ -181,8 +184,18 @@ std::shared_ptr<void> Context::OutputMemory(size_t bytes, size_t alignment) {
           }};
 }
 
-void* Context::AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept {
+template <typename Body>
+void* Context::OrNull(const Body& body) noexcept {
   try {
+    return body();
+  } catch (...) {
+    failure_ = std::current_exception();
+    return nullptr;
+  }
+}
+
+void* Context::AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept {
+  return OrNull([&] {
     if (index < 0 || index >= std::ssize(outputs_)) {
       throw Failure(SMELT_RT_INVALID_BUNDLE, "the module has more outputs than its manifest");
     }
@@ -190,33 +203,22 @@ void* Context::AllocateOutput(int64_t index, std::span<const int64_t> shape) noe
     outputs_[index] = std::make_unique<Output>(
         type, shape, inputs_.place(), OutputMemory(DenseBytes(type, shape), ElementBytes(type)));
     return outputs_[index]->data();
-  } catch (...) {
-    failure_ = std::current_exception();
-    return nullptr;
-  }
+  });
 }
 
 void* Context::Allocate(int64_t bytes) noexcept {
-  try {
+  return OrNull([&] {
     if (bytes < 0) throw Failure(SMELT_RT_OUT_OF_RESOURCES, "a tensor's size overflows");
-    allocations_.push_back(bundle_->guarded()
-                               ? Buffer::AllocateGuarded(bytes, SMELT_MODULE_ALIGNMENT)
-                               : cache_->Take(bytes));
+    allocations_.push_back(TakeBuffer(bytes, SMELT_MODULE_ALIGNMENT));
     return allocations_.back().data();
-  } catch (...) {
-    failure_ = std::current_exception();
-    return nullptr;
-  }
+  });
 }
 
 void* Context::GrowScratch(int64_t bytes) noexcept {
-  try {
+  return OrNull([&] {
     if (std::cmp_greater(bytes, scratch_[0].size())) ReserveScratch(bytes);
     return scratch_data_[0];
-  } catch (...) {
-    failure_ = std::current_exception();
-    return nullptr;
-  }
+  });
 }
 
 SmeltModuleError Context::RunPart(int64_t index, const void* const* inputs,

@@ -49,9 +49,12 @@ class Context {
   void CallModule(const SmeltRun& run);
   void EndRun();
   ThreadPool& pool() const { return whole_ != nullptr ? whole_->pool() : *pool_; }
+  Buffer TakeBuffer(size_t bytes, size_t alignment);
   std::shared_ptr<void> OutputMemory(size_t bytes, size_t alignment);
 
   // For the module, which is C: a failure is kept in `failure_` and returned as null.
+  template <typename Body>
+  void* OrNull(const Body& body) noexcept;
   void* AllocateOutput(int64_t index, std::span<const int64_t> shape) noexcept;
   void* Allocate(int64_t bytes) noexcept;
   void Release(void* memory) noexcept;

@@ -130,5 +130,24 @@ TEST(Api, RunsStridedInputsAndProfiles) {
               ElementsAre(1.5, 4.5, 4.5, 10.5, 9.5, 18.5));
 }
 
+TEST(Api, ReadsAReplacedModuleHoweverTheFolderWasSpelled) {
+  namespace fs = std::filesystem;
+  constexpr int kLoads = 8;
+  std::string folder = testing::TempDir() + "bundle-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  fs::copy(SCALE_BUNDLE, folder);
+  std::vector<rt::Bundle> in_use;
+  for (int load = 0; load < kLoads; ++load) {
+    in_use.emplace_back(folder + "/");
+    in_use.emplace_back(folder + "/.");
+  }
+
+  const std::string module = folder + "/module.so";
+  std::ofstream(folder + "/next") << std::string(fs::file_size(module), 'x');
+  fs::rename(folder + "/next", module);
+  for (int load = 0; load < kLoads; ++load) EXPECT_THROW(rt::Bundle{folder}, rt::Error);
+  fs::remove_all(folder);
+}
+
 }  // namespace
 }  // namespace smelt::runtime
