@@ -64,7 +64,7 @@ std::string Describe(Graph graph, const GpuDevice& device, int architecture,
 }
 
 Outcome Compile(Graph graph, BundleWriter& bundle) {
-  if (std::ranges::any_of(graph.nodes(), codegen::IsOtherBackends)) {
+  if (std::ranges::any_of(graph.nodes(), [](Node node) { return node.part().has_value(); })) {
     return Decline("cuda cannot be a fallback: parts work on the host's memory");
   }
   const int architecture = ArchitectureOf(bundle.target());

@@ -62,7 +62,7 @@ Outcome CallCudnn(Node conv, Rewriter& graph) {
   if (axes > 2) return Decline("it has more than two spatial axes");
   if (!std::equal(pads.begin(), pads.begin() + axes, pads.begin() + axes))
     return Decline("its padding is uneven");
-  if (codegen::IsDepthwise(conv) || codegen::Typical(conv.input(0).dim(1)) < kFewestChannels) {
+  if (codegen::IsDepthwise(conv) || Typical(conv.input(0).dim(1)) < kFewestChannels) {
     return Decline("it has few channels");
   }
   // A model's input and output are row-major, so a copy turns them.

@@ -4,7 +4,7 @@
 //     put the rows' elements in shared memory, read with the lanes along the depth
 //     for each step: sums[row] += shared[row][step] * right[step][columns]
 //
-// A right operand whose columns are contiguous passes through shared memory too, and turns there.
+// A right operand that is contiguous along the depth passes through shared memory too, and turns.
 #pragma once
 
 #include <functional>
@@ -22,19 +22,14 @@ class Tile {
   // For a product of `operands`, whose tasks get at most `most_lanes` columns.
   Tile(codegen::Elements& elements, const codegen::Operands& operands, int rows, int most_lanes);
 
-  int lanes() const { return lanes_; }
-
-  // The rows of block `number`. Those past the product's last repeat it.
-  codegen::Indices RowsOf(const Index& number) const;
-
   // Inside a vector loop over the columns. `left` gives each row's elements along the depth.
   Rows Multiply(const Index& matrix, const std::function<Rows(const Index&)>& left,
                 const Index& column) const;
   // With the left operand as the region has it.
   Rows Multiply(const Index& matrix, const codegen::Indices& rows, const Index& column) const;
 
-  // A task for each tile of the product. `sums` runs in the vector loop, and what it gives is
-  // finished as the product's elements.
+  // A task for each tile of the product. The Sums that `prepare` makes for it run in the vector
+  // loop, and what they give is finished as the product's elements.
   struct Task {
     Index matrix;
     codegen::Indices rows;
@@ -44,6 +39,8 @@ class Tile {
                    const std::function<Sums(const Task&)>& prepare) const;
 
  private:
+  // The rows of block `number`. Those past the product's last repeat it.
+  codegen::Indices RowsOf(const Index& number) const;
   void TurnRight(const Index& matrix, const Index& step, const Index& column) const;
 
   codegen::Elements& elements_;

@@ -3,7 +3,8 @@
 // guard page follows each allocation, and a broken rule aborts.
 //
 // The environment describes the GPU: EMULATED_ARCHITECTURE (0 for none), EMULATED_MEMORY in bytes,
-// and EMULATED_KERNELS, a bundle's kernels.cu as compiled for the host with builtins.h.
+// EMULATED_DRIVER as CUDA_VERSION counts, EMULATED_SPOILED_CAPTURES (1 fails every capture), and
+// EMULATED_KERNELS, a bundle's kernels.cu as compiled for the host with builtins.h.
 #pragma once
 
 #include <cuda.h>
