@@ -42,9 +42,13 @@ class Isolated:
     """An object `kind(*arguments)` that lives in another process."""
 
     def __init__(self, kind, *arguments):
+        self.recipe = kind, arguments
+        self._start()
+
+    def _start(self):
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, kind, arguments))
+        self.process = context.Process(target=_serve, args=(theirs, *self.recipe))
         self.process.start()
         theirs.close()
 
@@ -57,6 +61,11 @@ class Isolated:
     def close(self):
         self.process.kill()
         self.process.join()
+
+    def revive(self):
+        """Makes the object anew if its process has ended."""
+        if not self.process.is_alive():
+            self._start()
 
     def call(self, method, *arguments, timeout=None):
         os.kill(self.process.pid, signal.SIGCONT)

@@ -14,25 +14,22 @@ def evaluator(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def executors():
-    """The processes that have run bundles; a crash ends one, and the next test starts another."""
-    started = []
-    yield started
-    for executor in started:
-        executor.close()
+def executor():
+    """The process that runs bundles, whose code may crash."""
+    from tests.fuzz.judge import Executor  # needs the runtime, which most tests do not
+
+    with Isolated(Executor) as isolated:
+        yield isolated
 
 
 @pytest.fixture
-def compiled(smelt, executors, tmp_path):
+def compiled(smelt, executor, tmp_path):
     """Compiles a model's file to a function from feeds to outputs, with guard pages."""
-
-    from tests.fuzz.judge import Executor  # needs the runtime, which most tests do not
 
     def compile_model(path):
         bundle = tmp_path / "bundle"
         smelt("compile", path, "-o", bundle)
-        if not executors or not executors[-1].process.is_alive():
-            executors.append(Isolated(Executor))
-        return lambda feeds: executors[-1].call("compile", bundle, [feeds], timeout=60)[0]
+        executor.revive()
+        return lambda feeds: executor.call("compile", bundle, [feeds], timeout=60)[0]
 
     return compile_model

@@ -17,32 +17,8 @@ ANY_TYPE = (F32, F64, I32, I64, U8, BOOL)
 
 # Around the widths of vectors and tiles.
 FIXED_SIZES = (
-    1,
-    1,
-    2,
-    2,
-    3,
-    3,
-    4,
-    4,
-    5,
-    6,
-    7,
-    8,
-    8,
-    9,
-    12,
-    15,
-    16,
-    17,
-    24,
-    31,
-    32,
-    33,
-    48,
-    65,
-    100,
-)
+    1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65, 100,
+)  # fmt: skip
 
 # Past the blocks that kernels cut their work into, and the sizes from which they use threads.
 LARGE_SIZES = (32, 49, 64, 64, 96, 128, 130, 200, 256, 300, 520, 1100)
@@ -236,9 +212,8 @@ class Builder(random.Random):
         """A value that broadcasts with `value`."""
         dtype = value.dtype if dtype is None else dtype
         for other in self.sample(self.pool, len(self.pool)):
-            fits = value.shape[value.rank - other.rank :] == other.shape or other.shape[-1:] == (
-                ONE,
-            )
+            is_suffix = value.shape[value.rank - other.rank :] == other.shape
+            fits = is_suffix or other.shape[-1:] == (ONE,)
             if fits and other.dtype == dtype and other.exact >= exact and self.chance(0.4):
                 return other
         if self.chance(0.2):

@@ -1,7 +1,6 @@
 """Runs a case through Smelt, and compares the result with ONNX Runtime, optimizations off."""
 
 import functools
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 import onnx
 import smelt
 
+from tests.bundles import manifest_of
 from tests.isolation import Failed, Isolated
 from tests.plugins.cuda.emulation import Emulator
 from tests.text_models import reference_runner
@@ -50,7 +50,7 @@ class Executor:
         return Emulator()
 
     def compile(self, path, all_feeds):
-        if json.loads((path / "manifest.json").read_text())["target"].startswith("cuda"):
+        if manifest_of(path)["target"].startswith("cuda"):
             self.gpu.load(path)
             return list(map(self.gpu.run, all_feeds))
         return [smelt.load(path, threads).run(feeds) for threads, feeds in enumerate(all_feeds, 1)]
@@ -117,8 +117,7 @@ class Judge:
         )
         if done.returncode != 0:
             return Fault("job", done.stderr.strip())
-        if not self.executor.process.is_alive():
-            self.executor = Isolated(Executor)
+        self.executor.revive()
         try:
             actual = self.executor.call(command, result, case.feeds, timeout=SECONDS)
         except Failed as failure:

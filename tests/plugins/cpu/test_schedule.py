@@ -3,20 +3,18 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from smelt import load
 
 from tests.bundles import step_kinds
-from tests.text_models import TextModel, assert_close, reference_runner
+from tests.text_models import assert_close, reference_runner, save_case
 
 
 @pytest.fixture
 def compiled(smelt, tmp_path):
     def build(text, *options):
         """The kinds of the steps, the report's figures, and the kernel IR."""
-        model = TextModel(text)
-        onnx.save(model.proto, tmp_path / "model.onnx")
+        model = save_case(text, tmp_path / "model.onnx")
         bundle, report = tmp_path / "bundle", tmp_path / "report.json"
         flags = [word for option in (*options, "cpu.keep-ir=true") for word in ("--option", option)]
         smelt("compile", tmp_path / "model.onnx", "-o", bundle, "--report", report, *flags)
@@ -113,8 +111,7 @@ VISIBLE = {
 @pytest.fixture(scope="module")
 def attention(smelt, tmp_path_factory):
     folder = tmp_path_factory.mktemp("attention")
-    model = TextModel(MASKED_ATTENTION).proto
-    onnx.save(model, folder / "model.onnx")
+    model = save_case(MASKED_ATTENTION, folder / "model.onnx").proto
     smelt("compile", folder / "model.onnx", "-o", folder / "bundle")
     return load(folder / "bundle", threads=2).run, reference_runner(model)
 
@@ -146,8 +143,7 @@ def test_keys_count_where_an_earlier_mask_hides_all_the_others(smelt, tmp_path):
     two_masks = "e = Add(scores, early) c = Max(e, lowest) masked = Add(c, bias)"
     text = MASKED_ATTENTION.replace("masked = Add(scores, bias)", two_masks)
     text = text.replace("bias) =>", "bias, float[2,S,T] early, float lowest) =>")
-    model, lowest = TextModel(text).proto, np.finfo(np.float32).min
-    onnx.save(model, tmp_path / "model.onnx")
+    model, lowest = save_case(text, tmp_path / "model.onnx").proto, np.finfo(np.float32).min
     smelt("compile", tmp_path / "model.onnx", "-o", tmp_path / "bundle")
     feeds = attention_feeds(KEYS < 37, lowest) | {"lowest": np.array(lowest)}
     feeds["early"] = attention_feeds(KEYS >= 37, lowest)["bias"]

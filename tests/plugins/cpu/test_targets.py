@@ -9,7 +9,7 @@ import pytest
 from smelt import load
 
 from tests.bundles import manifest_of
-from tests.text_models import TextModel
+from tests.text_models import save_case
 
 PRODUCTS = """
 # weights: w deep
@@ -37,14 +37,9 @@ def rounded(x):
 @pytest.fixture
 def compile_text(smelt, tmp_path):
     def build(text, *flags, status=0):
-        model = TextModel(text)
-        onnx.save(model.proto, tmp_path / "model.onnx")
-        bundle = tmp_path / "bundle"
-        return (
-            model,
-            bundle,
-            smelt("compile", tmp_path / "model.onnx", "-o", bundle, *flags, status=status),
-        )
+        model, bundle = save_case(text, tmp_path / "model.onnx"), tmp_path / "bundle"
+        done = smelt("compile", tmp_path / "model.onnx", "-o", bundle, *flags, status=status)
+        return model, bundle, done
 
     return build
 

@@ -6,7 +6,7 @@ from tests.isolation import Isolated
 from tests.plugins.cuda.emulation import FLAGS, STAND_INS, Emulator
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="session", autouse=True)
 def _needs_the_backend():
     if not os.environ.get("SMELT_CUDA"):
         pytest.skip("there is no CUDA toolkit; ./dev setup --cuda installs one")
@@ -14,21 +14,18 @@ def _needs_the_backend():
 
 
 @pytest.fixture(scope="session")
-def emulators():
-    started = []
-    yield started
-    for emulator in started:
-        emulator.close()
+def emulator():
+    with Isolated(Emulator) as isolated:
+        yield isolated
 
 
 @pytest.fixture
-def gpu(emulators):
+def gpu(emulator):
     """An Emulator, which must hold nothing once its bundle is unloaded."""
-    if not emulators or not emulators[-1].process.is_alive():
-        emulators.append(Isolated(Emulator))
-    yield emulators[-1]
-    emulators[-1].call("unload")
-    assert emulators[-1].call("count", "handles") == 0
+    emulator.revive()
+    yield emulator
+    emulator.call("unload")
+    assert emulator.call("count", "handles") == 0
 
 
 @pytest.fixture
