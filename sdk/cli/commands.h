@@ -1,4 +1,4 @@
-// The subcommands of `smelt`. Each has a file of its own, and a line in main.cc.
+// The subcommands of `smelt`. Each has a line in main.cc.
 #ifndef SDK_CLI_COMMANDS_H_
 #define SDK_CLI_COMMANDS_H_
 

@@ -7,20 +7,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/text_format.h"
 #include "sdk/cli/npy.h"
 #include "sdk/support/file.h"
+#include "sdk/support/text_format.h"
 
 namespace smelt::cli {
 namespace {
-
-struct FirstError final : google::protobuf::io::ErrorCollector {
-  void RecordError(int line, int column, std::string_view message) override {
-    if (text.empty()) text = absl::StrCat(line + 1, ":", column + 1, ": ", message);
-  }
-  std::string text;
-};
 
 // No pipeline's name has a '.' or a '/'.
 absl::Status SetPipeline(const std::string& name_or_file, v1::JobOptions& options) {
@@ -29,11 +21,7 @@ absl::Status SetPipeline(const std::string& name_or_file, v1::JobOptions& option
     return absl::OkStatus();
   }
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(name_or_file));
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  if (parser.ParseFromString(text, options.mutable_pipeline())) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(name_or_file, ":", error.text));
+  return ParseTextFormat(text, name_or_file, *options.mutable_pipeline());
 }
 
 absl::Status Malformed(std::string_view flag, std::string_view form, std::string_view given) {
@@ -76,11 +64,24 @@ absl::Status SetAssignments(const OptionFlags& flags, v1::JobOptions& options) {
   return absl::OkStatus();
 }
 
+std::string TypeName(DLDataType type) {
+  switch (type.code) {
+    case kDLBool:
+      return "bool";
+    case kDLInt:
+      return absl::StrCat("int", type.bits);
+    case kDLUInt:
+      return absl::StrCat("uint", type.bits);
+    case kDLBfloat:
+      return absl::StrCat("bfloat", type.bits);
+    default:
+      return absl::StrCat("float", type.bits);
+  }
+}
+
 v1::TensorData ToTensorData(const Array& array) {
   v1::TensorData tensor;
-  const int code = array.type.code;
-  const char* kind = code == kDLInt ? "int" : code == kDLUInt ? "uint" : "float";
-  tensor.set_type(code == kDLBool ? "bool" : absl::StrCat(kind, array.type.bits));
+  tensor.set_type(TypeName(array.type));
   tensor.mutable_shape()->Assign(array.shape.begin(), array.shape.end());
   if (array.strides.empty()) {
     tensor.set_data(array.bytes);

@@ -104,7 +104,7 @@ class JobRun {
     ABSL_RETURN_IF_ERROR(status);
     if (result.files().empty()) return absl::InternalError("the server sent no result");
     ABSL_RETURN_IF_ERROR(Fetch(result.files(), destination.staging));
-    return destination.staging.Commit(destination.keystone);
+    return destination.staging.Commit(destination.keystone, destination.obsolete);
   }
 
   absl::Status FetchDetails(const v1::JobResult& result) {

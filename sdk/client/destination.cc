@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "nlohmann/json.hpp"
 
 namespace smelt {
 namespace {
@@ -17,6 +18,24 @@ constexpr char kManifest[] = "manifest.json";
 bool Replaces(const fs::path& path, const fs::path& real) {
   std::error_code ignored;
   return !fs::is_symlink(path, ignored) && fs::weakly_canonical(path, ignored) == real;
+}
+
+// The files that the manifest lists, but for those that have since changed size or become links.
+std::vector<std::string> FilesOfBundle(const fs::path& folder, const std::string& manifest) {
+  const auto json = nlohmann::json::parse(manifest, nullptr, /*allow_exceptions=*/false);
+  const auto files = json.find("files");
+  if (files == json.end() || !files->is_object()) return {};
+  std::error_code error;
+  const fs::path real_folder = fs::canonical(folder, error);
+  std::vector<std::string> names;
+  for (const auto& [name, bytes] : files->items()) {
+    const fs::path path = real_folder / name;
+    if (StaysInFolder(name) && fs::canonical(path, error) == path &&
+        bytes == fs::file_size(path, error) && !error) {
+      names.push_back(name);
+    }
+  }
+  return names;
 }
 
 }  // namespace
@@ -46,7 +65,7 @@ absl::StatusOr<Destination> BundleDestination(const std::string& path) {
     return absl::FailedPreconditionError(
         absl::StrCat("the folder ", path, " is neither empty nor a bundle; name a new one"));
   }
-  return Destination{std::move(staging), kManifest};
+  return Destination{std::move(staging), kManifest, FilesOfBundle(path, manifest)};
 }
 
 }  // namespace smelt

@@ -3,6 +3,7 @@
 #define SDK_CLIENT_DESTINATION_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sdk/client/model_files.h"
@@ -12,13 +13,15 @@ namespace smelt {
 
 struct Destination {
   Staging staging;
-  std::string keystone;  // see Staging::Commit
+  // See Staging::Commit.
+  std::string keystone;
+  std::vector<std::string> obsolete;
 };
 
 // May be the input itself.
 absl::StatusOr<Destination> ModelDestination(const std::string& path, const ModelFiles& input);
 
-// A new folder, an empty one, or a bundle.
+// A new folder, an empty one, or a bundle, whose own files all go.
 absl::StatusOr<Destination> BundleDestination(const std::string& path);
 
 }  // namespace smelt

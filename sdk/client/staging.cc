@@ -58,7 +58,7 @@ absl::StatusOr<std::string> Staging::PathFor(const std::string& name) {
   return path;
 }
 
-absl::Status Staging::Commit(std::string_view keystone) {
+absl::Status Staging::Commit(std::string_view keystone, const std::vector<std::string>& obsolete) {
   const fs::path folder = folder_;
   std::error_code ignored;
   if (!fs::exists(folder, ignored)) {
@@ -69,6 +69,10 @@ absl::Status Staging::Commit(std::string_view keystone) {
   }
   std::ranges::stable_partition(names_, [&](const std::string& name) { return name != keystone; });
   if (!keystone.empty() && names_.size() > 1) fs::remove(folder / keystone, ignored);
+  for (const fs::path name : obsolete) {
+    unlink((folder / name).c_str());
+    if (name.has_parent_path()) rmdir((folder / name.parent_path()).c_str());  // if it is empty
+  }
   for (const std::string& name : names_) {
     ABSL_RETURN_IF_ERROR(CreateFolders((folder / name).parent_path()));
     ABSL_RETURN_IF_ERROR(Rename(fs::path(hidden_.path()) / name, folder / name));

@@ -23,9 +23,10 @@ class Staging {
   // Where to write the file `name`, a relative path.
   absl::StatusOr<std::string> PathFor(const std::string& name);
 
-  // A new folder appears at once. In an existing one, other files stay, and `keystone`, the file
-  // that refers to the others, is absent while they change.
-  absl::Status Commit(std::string_view keystone = "");
+  // A new folder appears at once. In an existing one, the `obsolete` files go and others stay, and
+  // `keystone`, the file that refers to the rest, is absent while they change.
+  absl::Status Commit(std::string_view keystone = "",
+                      const std::vector<std::string>& obsolete = {});
 
  private:
   Staging(std::string folder, TemporaryPath hidden)

@@ -1,3 +1,5 @@
 find_package(absl CONFIG REQUIRED GLOBAL)
 
-smelt_library(smelt_resolve PUBLIC smelt_proto absl::statusor PRIVATE absl::status_macros absl::strings)
+smelt_library(smelt_resolve
+  PUBLIC smelt_proto absl::statusor
+  PRIVATE smelt_support absl::status_macros absl::strings)

@@ -10,7 +10,7 @@
 namespace smelt::server {
 
 // Moves each of `job.options` that is for a pass into `job.pipeline`. Afterwards every option of
-// every pass, and of `backend` unless that is null, is present, with its type's usual spelling.
+// every pass, and of each of `backends`, is present, with its type's usual spelling.
 absl::Status ResolveOptionValues(const v1::Catalog& catalog,
                                  std::span<const v1::BackendInfo* const> backends,
                                  v1::JobOptions& job);

@@ -9,9 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
-#include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/text_format.h"
+#include "sdk/support/text_format.h"
 #include "server/pipeline/resolve/names.h"
 #include "server/pipeline/resolve/option_values.h"
 #include "server/pipeline/resolve/stages.h"
@@ -153,14 +151,6 @@ absl::Status CheckOptionsSuitTarget(const v1::JobOptions& job, bool compiles) {
   return absl::OkStatus();
 }
 
-class FirstError : public google::protobuf::io::ErrorCollector {
- public:
-  void RecordError(int line, int column, std::string_view message) override {
-    if (text.empty()) text = absl::StrCat(line + 1, ":", column + 1, ": ", message);
-  }
-  std::string text;
-};
-
 }  // namespace
 
 std::string_view BackendOf(std::string_view target) { return target.substr(0, target.find(':')); }
@@ -194,13 +184,8 @@ absl::StatusOr<v1::JobOptions> ResolveOptions(const v1::Catalog& catalog,
 }
 
 absl::StatusOr<v1::Pipeline> ParsePipeline(std::string_view text, std::string_view origin) {
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
   v1::Pipeline pipeline;
-  if (!parser.ParseFromString(absl::StripPrefix(text, "\xEF\xBB\xBF"), &pipeline)) {
-    return Invalid(origin, ":", error.text);
-  }
+  ABSL_RETURN_IF_ERROR(ParseTextFormat(text, origin, pipeline));
   return pipeline;
 }
 

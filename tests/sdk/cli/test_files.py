@@ -1,5 +1,6 @@
 """Which files the CLI reads and writes."""
 
+import json
 import os
 import resource
 import stat
@@ -129,3 +130,42 @@ def test_a_bundle_replaces_a_bundle_and_nothing_else(smelt, tmp_path):
     (bundle / "manifest.json").write_text('{"name": "a web app"}')
     assert "neither empty nor a bundle" in smelt("compile", model, "-o", bundle, status=1).stderr
     assert "web app" in (bundle / "manifest.json").read_text()
+
+
+def test_an_old_bundles_files_go_and_no_others(smelt, tmp_path):
+    model, bundle = samples.save_text(tmp_path / "m.onnxtxt"), tmp_path / "bundle"
+    smelt("compile", model, "-o", bundle)
+    own = {path.name for path in bundle.iterdir()}
+    smelt("compile", model, "-o", bundle, "--option", "cpu.keep-ir=true")
+    assert (bundle / "kernels.txt").exists()
+
+    (bundle / "link").symlink_to(tmp_path)
+    gone = ["part-0/module.so", "part-1/module.so"]
+    kept = ["edited.txt", "../above", "link/linked", str(tmp_path / "absolute")]
+    for name in [*gone, *kept, "part-1/notes.txt"]:
+        (bundle / name).parent.mkdir(exist_ok=True)
+        (bundle / name).write_text("four")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["files"] |= dict.fromkeys(gone + kept, 4) | {"edited.txt": 3}
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+
+    smelt("compile", model, "-o", bundle)
+    assert {path.name for path in bundle.iterdir()} == own | {"edited.txt", "link", "part-1"}
+    assert os.listdir(bundle / "part-1") == ["notes.txt"]
+    assert all((bundle / name).read_text() == "four" for name in kept)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_pipeline_file_with_any_line_ends(smelt, tmp_path, newline):
+    path = tmp_path / "p.txtpb"
+    path.write_text('\ufeffname: "mine"\n# exact\nlevel: O1\n', encoding="utf-8", newline=newline)
+    printed = smelt("optimize", "--pipeline", path, "--print-pipeline").stdout
+    assert printed.startswith('name: "mine"\nlevel: O1\n')
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet\n"])
+def test_an_empty_pipeline_file_is_refused(smelt, tmp_path, text):
+    path = tmp_path / "p.txtpb"
+    path.write_text(text)
+    done = smelt("optimize", "--pipeline", path, "--print-pipeline", status=1)
+    assert f"{path} is empty" in done.stderr

@@ -2,6 +2,7 @@
 
 import platform
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -100,3 +101,11 @@ def test_the_users_own_input_is_used(jobs):
     assert "differs" in jobs.error(*flags)
     np.save(path, np.ones((3, 2), np.float64))
     assert "is float32[N,2], but the given value is float64[3,2]" in jobs.error(*flags)
+
+
+def test_the_users_own_input_may_be_bfloat16(jobs):
+    jobs.use("g (bfloat16[N] x) => (bfloat16[N] y) { y = Neg(x) }")
+    path = jobs.folder / "x.npy"
+    np.save(path, np.arange(7).astype(ml_dtypes.bfloat16))
+    runs = jobs.report(f"--verify-input=x={path}")["verification"]["runs"]
+    assert [run["dims"] for run in runs] == [{"N": 7}]
