@@ -109,7 +109,7 @@ absl::StatusOr<bool> Try(Client& client, const Trial& trial, const std::string& 
     return absl::InternalError("two runs gave different results");
   }
   for (const std::string& warning : outcome.report.warnings()) {
-    if (warning.starts_with("the rules of " + trial.pass)) return absl::InternalError(warning);
+    if (warning.starts_with(trial.pass + ": the rules of ")) return absl::InternalError(warning);
   }
   return trial.pass.empty() ||
          std::ranges::any_of(outcome.report.passes(), [&](const v1::PassReport& pass) {

@@ -10,10 +10,18 @@ import pytest
 from tests.programs import BIN, ROOT, run_smelt
 
 MANUAL = (ROOT / "docs/plugins.md").read_text()
+RECIPROCAL = (ROOT / "sdk/examples/plain_c/reciprocal.c").read_text()
 
 
 def first_block(language):
     return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
+
+
+def build(source, folder):
+    library = folder / "faulty.so"
+    command = ["clang", "-shared", "-fPIC", "-I", ROOT / "sdk/include", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
 
 
 def test_the_tutorial_works_with_another_compiler(tmp_path):
@@ -53,11 +61,19 @@ def test_new_uses_the_name_and_overwrites_nothing(tmp_path):
     ],
 )
 def test_check_finds_a_fault(right, wrong, complaint, tmp_path):
-    source = (ROOT / "sdk/examples/plain_c/reciprocal.c").read_text()
-    assert right in source
+    assert right in RECIPROCAL
     # Of the random models' operators, this is one whose first operand may be a constant.
-    source = source.replace(right, wrong).replace('{"Div"', '{"Sub"')
-    library = tmp_path / "faulty.so"
-    command = ["clang", "-shared", "-fPIC", "-I", ROOT / "sdk/include", "-xc", "-", "-o", library]
-    subprocess.run(command, input=source, text=True, check=True)
+    library = build(RECIPROCAL.replace(right, wrong).replace('{"Div"', '{"Sub"'), tmp_path)
     assert complaint in run_smelt("plugin", "check", library, status=1).stderr
+
+
+def test_check_finds_rules_that_never_settle(tmp_path):
+    swap = """
+      SmeltValue* swapped[] = {host->node_input(division, 1), host->node_input(division, 0)};
+      const SmeltNodeSpec add = {.struct_size = sizeof add, .op = Text("Add"), .inputs = swapped,
+                                 .input_count = 2, .output_count = 1};
+      SmeltValue *before = host->node_output(division, 0), *after = NULL;
+      host->build_node(call, &add, &after);
+      return host->replace(call, &before, &after, 1);"""
+    library = build(RECIPROCAL.replace("(void)data;", swap).replace('{"Div"', '{"Add"'), tmp_path)
+    assert "still changing the graph" in run_smelt("plugin", "check", library, status=1).stderr
