@@ -28,6 +28,21 @@ absl::Status PassFailure(const PassRun& run, std::string_view what, std::string_
   return ToStatus(failure);
 }
 
+// A fused region is one node, whatever it holds.
+int64_t CountNodes(const Graph& main) {
+  int64_t count = 0;
+  for (std::vector<const Graph*> graphs = {&main}; !graphs.empty();) {
+    const Node* node = graphs.back()->first();
+    graphs.pop_back();
+    for (; node != nullptr; node = node->next()) {
+      ++count;
+      if (node->Is("Region", kSmeltDomain)) continue;
+      graphs.insert(graphs.end(), node->bodies().begin(), node->bodies().end());
+    }
+  }
+  return count;
+}
+
 void AddToReport(const PassResult& result, v1::PassReport& report) {
   report.set_rounds(report.rounds() + 1);
   report.set_rewrites(report.rewrites() + result.rewrites);
@@ -178,7 +193,7 @@ absl::Status PassManager::Dump(const google::protobuf::RepeatedPtrField<std::str
 
 // Returns by how much the number of nodes has grown.
 int64_t PassManager::Recount() {
-  const int64_t before = std::exchange(nodes_, std::ssize(AllNodes(model_.graph())));
+  const int64_t before = std::exchange(nodes_, CountNodes(model_.graph()));
   journal_.set_nodes(nodes_);
   return nodes_ - before;
 }

@@ -20,6 +20,11 @@ def test_the_report_accounts_for_every_node(jobs):
     assert changed == {"simplify.remove-no-ops": (1, 1, -1), "simplify.fold-constants": (1, 1, -1)}
 
 
+def test_a_fused_region_counts_as_one_node(jobs):
+    jobs.use("g (float[N] x) => (float[N] y) { a = Sin(x) b = Exp(a) y = Cos(b) }")
+    assert jobs.passes(command="compile")["fuse.fuse-regions"]["node_change"] == -2
+
+
 def test_flops_are_counted_once_the_sizes_are_known(jobs):
     jobs.use("g (float[N,3] x, float[3,5] w) => (float[N,5] y) { y = MatMul(x, w) }")
     assert "flops" not in jobs.report()["before"]
