@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "server/graph/edit.h"
+#include "server/ops/engine.h"
 #include "server/ops/infer.h"
 
 namespace smelt::server {
@@ -28,7 +29,7 @@ std::vector<std::vector<Node*>> Chains(const Graph& graph,
   std::vector<std::vector<Node*>> chains;
   std::map<const Node*, size_t> by_last_node;
   for (Node* node : graph.nodes()) {
-    if (!CanBeInPart(*node) || !takes(*node)) continue;
+    if (!takes(*node)) continue;
     const Value* first = node->input(0);
     const auto before = by_last_node.find(first == nullptr ? nullptr : first->producer());
     const bool continues = before != by_last_node.end() && before->first->outputs().size() == 1 &&
@@ -41,7 +42,7 @@ std::vector<std::vector<Node*>> Chains(const Graph& graph,
 }
 
 // Each size that is not fixed becomes a symbol of the new model.
-absl::StatusOr<std::unique_ptr<Model>> AsModel(const OpRegistry& ops, const Graph& body) {
+absl::StatusOr<std::unique_ptr<Model>> AsModel(const OpRegistry& registry, const Graph& body) {
   auto part = std::make_unique<Model>();
   part->info = body.model().info;
   Graph& graph = part->graph();
@@ -58,26 +59,20 @@ absl::StatusOr<std::unique_ptr<Model>> AsModel(const OpRegistry& ops, const Grap
     copies[input] = graph.AddInput(absl::StrCat("input", input->index()), std::move(type));
   }
   for (const Node* node : body.nodes()) {
-    NodeSpec spec{.op_type = node->op_type(),
-                  .attributes = node->attributes(),
-                  .num_outputs = static_cast<int>(node->outputs().size()),
-                  .domain = node->domain(),
-                  .name = node->name};
+    std::vector<Value*> inputs;
     for (const Value* input : node->inputs()) {
       if (!copies.contains(input))
         copies[input] = part->NewConstant(*input->constant(), input->name);
-      spec.inputs.push_back(copies[input]);
+      inputs.push_back(copies[input]);
     }
-    Node* copy = graph.AddNode(std::move(spec));
-    for (size_t i = 0; i < node->outputs().size(); ++i) {
-      if (node->output(i) == nullptr) copy->OmitOutput(i);
-      copies[node->output(i)] = copy->output(i);
-    }
+    Node* copy = ops::CopyNode(*node, std::move(inputs), *part);
+    copy->name = node->name;
+    for (size_t i = 0; i < node->outputs().size(); ++i) copies[node->output(i)] = copy->output(i);
   }
   for (const Value* output : body.outputs()) {
     graph.AddOutput(copies[output], {absl::StrCat("output", graph.outputs().size())});
   }
-  ABSL_RETURN_IF_ERROR(InferModel(ops, *part));
+  ABSL_RETURN_IF_ERROR(InferModel(registry, *part));
   return part;
 }
 

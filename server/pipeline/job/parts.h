@@ -19,6 +19,7 @@ namespace smelt::server {
 bool CanBeInPart(const Node& node);
 
 // Puts the nodes that `takes` into regions with the attribute "part", and returns a model for each.
+// `takes` accepts only nodes that CanBeInPart.
 absl::StatusOr<std::vector<std::unique_ptr<Model>>> SplitOffParts(
     const OpRegistry& ops, Model& model, const std::function<bool(const Node&)>& takes);
 
