@@ -56,8 +56,8 @@ class Relayout {
     for (const Value result : Results()) {
       for (const Node transpose : TransposesOf(result)) {
         from.push_back(transpose.output());
-        to.push_back(
-            Transposed(moved_[result], Compose(Inverse(perm_), PermOf(transpose)), rewriter));
+        to.push_back(TransposeUnlessSorted(moved_[result],
+                                           Compose(Inverse(perm_), PermOf(transpose)), rewriter));
       }
       if (!LeavesUntransposed(result)) continue;
       from.push_back(result);
@@ -148,16 +148,13 @@ class Relayout {
     return change;
   }
 
-  static Value Transposed(Value x, const Axes& perm, Rewriter& rewriter) {
-    return std::ranges::is_sorted(perm) ? x : rewriter.Transpose(x, perm);
-  }
-
   Value Moved(Value value, Rewriter& rewriter) {
     if (!value) return value;
     const auto [it, is_new] = moved_.try_emplace(value, value);
     if (!is_new || value.element_count() == 1) return it->second;
     if (const Node producer = value.producer(); producer.Is("Transpose")) {
-      return it->second = Transposed(producer.input(0), Compose(PermOf(producer), perm_), rewriter);
+      return it->second = TransposeUnlessSorted(producer.input(0), Compose(PermOf(producer), perm_),
+                                                rewriter);
     }
     Axes leading(perm_.size() - value.rank());
     for (int64_t axis = 0; axis < std::ssize(leading); ++axis) leading[axis] = axis;

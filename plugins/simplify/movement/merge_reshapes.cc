@@ -25,6 +25,18 @@ bool HasAbsoluteTarget(Node view) {
   return target && std::ranges::count(*target, Dim(0)) == 0;
 }
 
+// A computed size that turns out to be 0 must not copy a size of the view's new input.
+Attributes ZeroAsSize(Node reshape, const Rewriter& graph) {
+  constexpr int64_t kFirstOpsetWithAllowZero = 14;
+  const Value target = reshape.input(1);
+  // ONNX does not let `allowzero` stand beside a -1 and a 0.
+  const bool has_open_size = std::ranges::count(target.contents().value_or(Shape()), Dim(-1)) > 0;
+  const bool can_say =
+      graph.is_compiling() || (graph.opset() >= kFirstOpsetWithAllowZero && !has_open_size);
+  if (target.is_constant() || !can_say) return {};
+  return {{"allowzero", 1}};
+}
+
 Outcome MergeViews(Node last, Rewriter& graph) {
   if (!IsView(last.input(0).producer()) || !IsView(last)) return NoMatch();
   Values sources;  // the farthest last
@@ -42,7 +54,8 @@ Outcome MergeViews(Node last, Rewriter& graph) {
     graph.Discard();
   }
   if (!HasAbsoluteTarget(last)) return Decline("no constant target gives the same shape");
-  return graph.Replace(last, graph.Clone(last, {sources.back(), last.input(1)}));
+  return graph.Replace(last,
+                       graph.Clone(last, {sources.back(), last.input(1)}, ZeroAsSize(last, graph)));
 }
 
 // Whether the node works on each row of its operand alone, whatever the other axes are.

@@ -4,7 +4,6 @@
 //
 //   [b, h, s, d] -Reshape-> [b*h, s, d] -Transpose-> [b*h, d, s] -Reshape-> [b, h, d, s]
 
-#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -13,10 +12,6 @@
 
 namespace smelt::simplify {
 namespace {
-
-Value TransposeUnlessSorted(Value x, const Axes& perm, Rewriter& graph) {
-  return std::ranges::is_sorted(perm) ? x : graph.Transpose(x, perm);
-}
 
 Outcome MergePair(Node outer, Rewriter& graph) {
   const Node inner = outer.input(0).producer();

@@ -62,6 +62,10 @@ Axes Inverse(const Axes& perm) {
   return inverse;
 }
 
+Value TransposeUnlessSorted(Value x, const Axes& perm, Builder& graph) {
+  return std::ranges::is_sorted(perm) ? x : graph.Transpose(x, perm);
+}
+
 bool IsElementwise(Node node) {
   // clang-format off
   static constexpr std::string_view kSorted[] = {

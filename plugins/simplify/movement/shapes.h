@@ -29,6 +29,8 @@ std::vector<T> Permuted(const std::vector<T>& items, const Axes& perm) {
   return result;
 }
 
+Value TransposeUnlessSorted(Value x, const Axes& perm, Builder& graph);
+
 // Each result depends only on the operands' elements at its place, and all operands broadcast.
 bool IsElementwise(Node node);
 

@@ -110,18 +110,28 @@ Exprs ExpandEyeLike(Call& c) {
 
 bool HasKnownTarget(Call& c) { return c[1].KnownDims().has_value(); }
 
-// A symbolic element is taken for a size, never for the 0 or -1 that have other meanings.
+// Whether a 0 at this place of a Reshape's target stands for the input's size.
+bool ZeroCopies(Call& c, int64_t axis) { return !c.Flag("allowzero") && axis < c[0].rank(); }
+
+// Where a 0 copies, `size` is the result's size only if it is not 0, or the input's is 0 too.
+void RequireNoCopy(Call& c, int64_t axis, Dim size) {
+  c.RequireLessEqual(Min(c[0].dim(axis), 1), Min(size, 1), "a size that a 0 would copy");
+}
+
+// A symbolic element is taken for a size. Facts rule out the 0 and -1 that have other meanings.
 void ReshapeRule(Call& c) {
   const Shape& from = c[0].shape();
   Shape shape = *c[1].KnownDims();
   auto open = shape.end();
   for (auto size = shape.begin(); size != shape.end(); ++size) {
-    if (*size == 0 && !c.Flag("allowzero")) *size = c[0].dim(size - shape.begin());
+    const int64_t axis = size - shape.begin();
+    if (!c.Flag("allowzero") && Proven(Equal(*size, 0))) *size = c[0].dim(axis);
     if (*size == -1 && open == shape.end()) {
       open = size;
       *size = 1;
     }
     c.RequireLessEqual(0, *size, "a size");
+    if (ZeroCopies(c, axis)) RequireNoCopy(c, axis, *size);
   }
   if (open != shape.end()) {
     if (Product(shape) == 0) Unsupported("-1 beside a size of 0");
@@ -140,10 +150,13 @@ Exprs ExpandReshape(Call& c) {
   Dims given = target;
   for (int64_t i = 0; i < std::ssize(given); ++i) {
     c.RequireLessEqual(-1, target[i], "a size");
-    const bool may_copy =
-        i < x.rank() && !c.Flag("allowzero") && (target[i] == 0 || DependsOnData(target[i]));
-    given[i] = Max(target[i], 0) + IsNegative(target[i]) +
-               (may_copy ? IsEqual(target[i], 0) * x.dim(i) : 0);
+    given[i] = Max(target[i], 0) + IsNegative(target[i]);
+    if (!ZeroCopies(c, i)) continue;
+    if (Proven(Equal(target[i], 0)) || DependsOnData(target[i])) {
+      given[i] = given[i] + IsEqual(target[i], 0) * x.dim(i);
+    } else {
+      RequireNoCopy(c, i, given[i]);
+    }
   }
   given = c.Name(given);
   const Dim rest = FloorDiv(x.size(), Max(Product(given), 1));

@@ -13,10 +13,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 from tests.conformance.evaluator import InvalidError, RefusedError
+from tests.isolation import Failed
 from tests.text_models import TextModel
 
 HEADER = '<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]>\n'
@@ -74,3 +76,27 @@ def test_refusal_names_the_operators(case, evaluator):
         evaluator.lowered(case.proto)
     for text in case.directives["refused"]:
         assert text in str(refusal.value)
+
+
+@pytest.mark.parametrize("last", ["four", "given"])
+def test_a_computed_zero_that_would_copy_a_size_is_an_error(last, compiled, tmp_path):
+    case = TextModel(f"""
+        copies (float[N,M,4] x, float[K] other, int64[1] given) => (float[a,b,c] y)
+        <int64[1] four = {{4}}> {{
+          n = Shape<end = 1>(x)
+          k = Shape(other)
+          target = Concat<axis = 0>(n, k, {last})
+          y = Reshape(x, target)
+        }}""")
+    onnx.save(case.proto, tmp_path / "model.onnx")
+    run = compiled(tmp_path / "model.onnx")
+
+    def shape_for(n, m, k):
+        x, other = np.zeros((n, m, 4), np.float32), np.zeros(k, np.float32)
+        return run({"x": x, "other": other, "given": np.array([4])})[0].shape
+
+    assert shape_for(2, 3, 3) == (2, 3, 4)
+    assert shape_for(0, 3, 3) == (0, 3, 4)
+    assert shape_for(2, 0, 0) == (2, 0, 4)
+    with pytest.raises(Failed, match="the model needs"):
+        shape_for(0, 3, 0)  # [0, 3, 4] in ONNX, and not [0, 0, 4]
