@@ -295,6 +295,8 @@ absl::StatusOr<NodeSpec> ToWrittenForm(const Node& node, int64_t opset) {
 TypesByName InferWithOnnx(onnx::ModelProto skeleton) {
   skeleton.mutable_graph()->clear_value_info();
   skeleton.mutable_graph()->clear_output();
+  // Before IR version 4, libonnx gives no type to an initializer that is not an input too.
+  skeleton.set_ir_version(std::max<int64_t>(skeleton.ir_version(), 4));
   // What it inferred before a failure still holds.
   Guarded("", [&] { onnx::shape_inference::InferShapes(skeleton); }).IgnoreError();
   TypesByName types;

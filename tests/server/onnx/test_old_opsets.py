@@ -92,6 +92,17 @@ def test_an_old_form_converts_to_a_new_opset(form, convert):
     assert (result.opset_import[0].version, result.ir_version) == (21, 10)
 
 
+def test_an_old_softmax_knows_shapes_from_weights_that_are_no_inputs(smelt, tmp_path):
+    nodes = "w = Constant<value = float[2,1,1,1] {1, 2}>() c = Conv(x, w) y = Softmax(c)"
+    model = model_of(9, "float[1,1,1,1]", 4, nodes).proto
+    model.ir_version = 3
+    model.graph.initializer.append(model.graph.node.pop(0).attribute[0].t)
+    model.graph.initializer[0].name = "w"
+    onnx.save(model, tmp_path / "in.onnx")
+    smelt("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    assert count_operators(onnx.load(tmp_path / "out.onnx").graph) == {"Conv": 1, "Softmax": 1}
+
+
 def test_a_new_form_converts_to_an_old_opset(convert):
     nodes = """
         last = Constant<value_ints = [-1]>()
