@@ -62,26 +62,6 @@ Dim MapAtoms(Dim dim, const std::function<Dim(const Atom&)>& map) {
   return sum;
 }
 
-// None if that makes a divisor zero.
-std::optional<Dim> Rebuild(Dim dim,
-                           const std::function<std::optional<Dim>(const Symbol&)>& binding) {
-  std::map<int64_t, Dim> rebuilt;
-  auto map = [&](Dim operand) {
-    return MapAtoms(operand, [&](const Atom& atom) { return rebuilt[atom.id]; });
-  };
-  for (const Atom* atom : AtomsIn(dim)) {
-    if (atom->kind == Kind::kSymbol) {
-      rebuilt[atom->id] = binding(atom->symbol).value_or(DimAlgebra::FromAtom(atom));
-      continue;
-    }
-    const Dim rhs = map(atom->rhs);
-    if (rhs == 0 && (atom->kind == Kind::kFloorDiv || atom->kind == Kind::kMod))
-      return std::nullopt;
-    rebuilt[atom->id] = Apply(atom->kind, map(atom->lhs), rhs);
-  }
-  return map(dim);
-}
-
 Dim SimplifyAtom(const Atom& atom) {
   if (atom.replacement) return Simplify(*atom.replacement);
   const Range range = DimAlgebra::RangeOf(atom);
@@ -222,19 +202,25 @@ Dim Simplify(Dim dim) {
   return polynomial->simplified.value + DimAlgebra::OffsetOf(dim);
 }
 
-Dim Substitute(Dim dim, const std::function<std::optional<Dim>(const Symbol&)>& binding) {
-  return dim.is_constant() ? dim : Rebuild(dim, binding).value_or(0);
-}
-
 std::optional<int64_t> Evaluate(
     Dim dim, const std::function<std::optional<int64_t>(const Symbol&)>& binding) {
-  bool bound = true;
-  const std::optional<Dim> value = Rebuild(dim, [&](const Symbol& symbol) -> std::optional<Dim> {
-    const std::optional<int64_t> number = binding(symbol);
-    bound = bound && number.has_value();
-    return number;
-  });
-  return bound && value ? value->constant() : std::nullopt;
+  std::map<int64_t, Dim> values;  // by atom
+  auto value_of = [&](Dim operand) {
+    return MapAtoms(operand, [&](const Atom& atom) { return values[atom.id]; });
+  };
+  for (const Atom* atom : AtomsIn(dim)) {
+    if (atom->kind == Kind::kSymbol) {
+      const std::optional<int64_t> number = binding(atom->symbol);
+      if (!number) return std::nullopt;
+      values[atom->id] = *number;
+      continue;
+    }
+    const Dim rhs = value_of(atom->rhs);
+    const bool divides = atom->kind == Kind::kFloorDiv || atom->kind == Kind::kMod;
+    if (divides && rhs == 0) return std::nullopt;
+    values[atom->id] = Apply(atom->kind, value_of(atom->lhs), rhs);
+  }
+  return value_of(dim).constant();
 }
 
 std::string Fact::ToString() const {

@@ -101,8 +101,6 @@ inline bool Proven(Truth truth) { return truth == Truth::kYes; }
 // `dim` rebuilt under the facts learned since it was made: min(seq, 512) is seq once seq <= 512.
 // Input symbols that are known to be equal become the oldest of them; other symbols stay.
 Dim Simplify(Dim dim);
-// Replaces the symbols for which `binding` has an answer.
-Dim Substitute(Dim dim, const std::function<std::optional<Dim>(const Symbol&)>& binding);
 // None if a symbol is unbound or a divisor is zero.
 std::optional<int64_t> Evaluate(
     Dim dim, const std::function<std::optional<int64_t>(const Symbol&)>& binding);

@@ -239,8 +239,6 @@ int64_t EraseDeadNodes(Graph& graph, const NodeFilter& may_erase) {
   return EraseIfDead(AllNodes(graph), may_erase);
 }
 
-absl::Status CanOutline(std::span<Node* const> nodes) { return PlanOutline(nodes).status(); }
-
 absl::StatusOr<Node*> OutlineRegion(std::span<Node* const> nodes, Attributes attributes) {
   ABSL_ASSIGN_OR_RETURN(const Outline outline, PlanOutline(nodes));
   Node* first = outline.members.front();

@@ -42,8 +42,6 @@ int64_t EraseDeadNodes(Graph& graph, const NodeFilter& may_erase = {});
 // inputs have the same types and contents. Its outputs are the values that are used outside, in
 // the order of their definition. Fails if a path leaves the set and comes back.
 absl::StatusOr<Node*> OutlineRegion(std::span<Node* const> nodes, Attributes attributes = {});
-// Whether OutlineRegion would succeed.
-absl::Status CanOutline(std::span<Node* const> nodes);
 
 // Moves the nodes of `body` before `before`, with `arguments` (null where left out) for its inputs,
 // and returns the values that were its outputs. `body` is left empty: it must be detached, or

@@ -78,11 +78,6 @@ void Node::SetAttribute(std::string_view name, AttributeValue value) {
   AdoptBodies();
 }
 
-void Node::EraseAttribute(std::string_view name) {
-  attributes_.Erase(name);
-  AdoptBodies();
-}
-
 void Node::AdoptBodies() {
   const std::vector<Graph*> former = std::exchange(bodies_, {});
   for (const Attribute& attribute : attributes_) {

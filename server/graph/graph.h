@@ -136,7 +136,6 @@ class Node {
 
   const Attributes& attributes() const { return attributes_; }
   void SetAttribute(std::string_view name, AttributeValue value);
-  void EraseAttribute(std::string_view name);
   // The graphs among the attributes, in the attributes' order.
   std::span<Graph* const> bodies() const { return bodies_; }
 

@@ -98,7 +98,7 @@ TEST_F(GraphTest, OutliningSortsTheNodesInBetweenAndInliningUndoesIt) {
   Value* b = Op("B", {a, Op("Needed", {x})});
   Value* c = Op("C", {b, reader});
   graph.AddOutput(c);
-  EXPECT_FALSE(CanOutline({{a->producer(), c->producer()}}).ok());
+  EXPECT_FALSE(OutlineRegion({{a->producer(), c->producer()}}).ok());
 
   Node* region = *OutlineRegion({{b->producer(), a->producer()}});
   EXPECT_EQ(Order(), "Needed Region A B Reader C ");
