@@ -7,12 +7,8 @@
 
 namespace smelt::codegen {
 
-bool IsOtherBackends(Node node) {
-  return node.Is("smelt.Region") && node.attribute("part").Int(-1) >= 0;
-}
-
 bool IsRegion(Node node) {
-  if (IsOtherBackends(node)) return false;
+  if (node.part()) return false;
   return node.IsAny({"smelt.Region", "MatMul"}) || FindElementRule(node) != nullptr;
 }
 
@@ -47,19 +43,19 @@ Layout Region::LayoutOf(Value value) const {
   return chosen == storage_.layouts.end() ? RowMajor(value.rank()) : chosen->second;
 }
 
-const Part* Region::PartOf(Value value) const {
-  const auto part = storage_.parts.find(IsStored(value) ? Outside(value) : node_.output());
-  return part == storage_.parts.end() ? nullptr : &part->second;
+const View* Region::ViewOf(Value value) const {
+  const auto view = storage_.views.find(IsStored(value) ? Outside(value) : node_.output());
+  return view == storage_.views.end() ? nullptr : &view->second;
 }
 
 bool Region::IsDense(Value value, const Layout& layout) const {
-  return IsStored(value) && PartOf(value) == nullptr &&
+  return IsStored(value) && ViewOf(value) == nullptr &&
          SameOrder(value.shape(), LayoutOf(value), layout);
 }
 
 Value Region::Destination() const {
-  const Part* part = PartOf(result_);
-  return part == nullptr ? node_.output() : part->whole;
+  const View* view = ViewOf(result_);
+  return view == nullptr ? node_.output() : view->whole;
 }
 
 std::optional<Layout> Region::SettledLayout() const {

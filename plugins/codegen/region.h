@@ -14,7 +14,7 @@
 namespace smelt::codegen {
 
 // Where a tensor lies within another, whose address and layout it shares.
-struct Part {
+struct View {
   Value whole;
   int64_t axis;
   Dim start;
@@ -23,11 +23,10 @@ struct Part {
 // How the tensors between regions lie in memory. By default each is row-major, and on its own.
 struct Storage {
   std::unordered_map<Value, Layout> layouts;
-  std::unordered_map<Value, Part> parts;
+  std::unordered_map<Value, View> views;
 };
 
-// A region that another backend has compiled is a part, and no region to this one.
-bool IsOtherBackends(Node node);
+// A region that another backend has compiled is none to this one.
 bool IsRegion(Node node);
 
 // Anything else reads a tensor as one row-major block.
@@ -52,7 +51,7 @@ class Region {
   Layout LayoutOf(Value value) const;
 
   // Of an operand or the result; null if it is on its own.
-  const Part* PartOf(Value value) const;
+  const View* ViewOf(Value value) const;
   // Whether the value is in memory as one block, in this order.
   bool IsDense(Value value, const Layout& layout) const;
 

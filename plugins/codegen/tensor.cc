@@ -27,17 +27,6 @@ int64_t AxisOf(Node node, int64_t fallback) {
   return axis < 0 ? axis + node.input(0).rank() : axis;
 }
 
-int64_t Typical(Dim dim, const std::unordered_map<Dim, int64_t>& given) {
-  if (const auto found = given.find(dim); found != given.end()) return found->second;
-  if (dim.kind() == Dim::Kind::kConstant || dim.kind() == Dim::Kind::kSymbol) {
-    const Dim::Range range = dim.range();
-    return std::max(range.lowest, std::min<int64_t>(128, range.highest));
-  }
-  constexpr int64_t kLargest = int64_t{1} << 40;
-  const Dim result = Dim::Apply(dim.kind(), Typical(dim.lhs(), given), Typical(dim.rhs(), given));
-  return std::clamp(result.constant().value_or(kLargest), -kLargest, kLargest);
-}
-
 Layout RowMajor(int64_t rank) {
   Layout layout(rank);
   std::iota(layout.begin(), layout.end(), 0);

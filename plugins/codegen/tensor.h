@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "plugins/codegen/ir/type.h"
@@ -24,9 +23,6 @@ inline bool IsMultiple(Dim size, int64_t of) { return Mod(size, of) == 0; }
 
 // The node's attribute "axis", counted from the front of its first input.
 int64_t AxisOf(Node node, int64_t fallback = 0);
-
-// A likely value, for choices that only affect speed. Symbols that are not in `given` are 128.
-int64_t Typical(Dim dim, const std::unordered_map<Dim, int64_t>& given = {});
 
 // A tensor's axes as they lie in memory, outermost first. Nothing is padded.
 using Layout = std::vector<int>;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "plugins/fusion/cost.h"
 #include "plugins/fusion/epilogue.h"
 #include "plugins/fusion/role.h"
 #include "plugins/fusion/site.h"
@@ -12,9 +13,10 @@
 namespace smelt::fusion {
 namespace {
 
-constexpr size_t kMostViews = 16;
-constexpr size_t kMostConcatParts = 3;  // Inside a loop, each element loads from every part.
-constexpr int kMostReductions = 4;      // Each one computes its operand again.
+// These bound a kernel's code, which has a copy of a node for each of its sites.
+constexpr size_t kMostSites = 24;
+constexpr size_t kMostConcatParts = 3;
+constexpr int kMostReductions = 4;
 
 // How a value follows from a reduction. It would tear the reduction from the loop that uses its
 // result if it joined a region that has no room for the reduction too.
@@ -33,6 +35,7 @@ class Grouping {
         GroupEpilogue(node);
       } else {
         NoteDescent(node);
+        if (RoleOf(node) != Role::kBarrier && !FollowsReduction(node)) costs_.Note(node);
       }
     }
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
@@ -119,57 +122,56 @@ class Grouping {
     return demands;
   }
 
-  bool IsFree(Node node) const {
+  bool FollowsReduction(Node node) const { return DescentOf(node.output()) != Descent::kNone; }
+
+  static bool IsFree(Node node) {
     const Role role = RoleOf(node);
-    return DescentOf(node.output()) == Descent::kNone &&
-           (role == Role::kView ||
-            (role == Role::kElementwise && node.output().element_count() == 1));
+    return role == Role::kView ||
+           (role == Role::kElementwise && node.output().element_count() == 1);
   }
 
-  // Each thread gathers a contraction's operands for itself, so only trivial work may ride along.
-  static bool IsTrivial(Node node) {
-    const std::vector<Value> inputs = node.inputs();
-    return node.IsAny({"Cast", "Neg", "Add", "Sub", "Mul", "Div", "Min", "Max"}) &&
-           std::count_if(inputs.begin(), inputs.end(),
-                         [](Value input) { return input.element_count() != 1; }) <= 1;
-  }
-
-  bool FitsAt(Node node, const Site& site, const Group& group) const {
-    const Role role = RoleOf(node);
-    if (role == Role::kSelection) {
-      return node.Is("Pad") ||
-             (!site.repeated && (!node.Is("Concat") || node.input_count() <= kMostConcatParts));
-    }
-    if (site.repeated) return false;
-    const Descent descent = DescentOf(node.output());
-    if (descent == Descent::kNone) return !site.feeds_contraction || IsTrivial(node);
-    if (!site.in_loop || group.reductions >= kMostReductions) return false;
-    if (role == Role::kReduction && site.row_axes > 0) {
+  // Whether the loop nest has a place for what follows from a reduction.
+  bool HasPlaceFor(Node node, const Site& site, const Group& group) const {
+    if (site.repeated || !site.in_loop || group.reductions >= kMostReductions) return false;
+    if (RoleOf(node) == Role::kReduction && site.row_axes > 0) {
       return RowAxes(node.output().shape(), node.input(0).shape()) > 0;
     }
-    return descent == Descent::kReduced || site.in_rows;
+    return DescentOf(node.output()) == Descent::kReduced || site.in_rows;
   }
 
   bool Fits(Node node, const std::map<size_t, Demand>& demands) const {
-    const bool is_free = IsFree(node);
-    if (demands.empty() || (demands.size() > 1 && !is_free)) return false;
+    std::vector<std::vector<Site>> regions;
     for (const auto& [number, demand] : demands) {
-      const Group& group = groups_[number];
-      if (group.nodes.size() >= options_.most_nodes || demand.sites.size() > kMostViews)
+      if (groups_[number].nodes.size() >= options_.most_nodes || demand.sites.size() > kMostSites) {
         return false;
-      if (is_free) continue;
-      for (const Site& site : demand.sites) {
-        if (site.view != demand.sites[0].view || !FitsAt(node, site, group)) return false;
       }
+      regions.push_back(demand.sites);
     }
-    return true;
+    if (regions.empty()) return false;
+    const std::vector<Site>& sites = regions[0];
+    const bool has_one_view =
+        regions.size() == 1 &&
+        std::ranges::all_of(sites, [&](const Site& site) { return site.view == sites[0].view; });
+    if (FollowsReduction(node)) {
+      const Group& group = groups_[demands.begin()->first];
+      return has_one_view && std::ranges::all_of(sites, [&](const Site& site) {
+               return HasPlaceFor(node, site, group);
+             });
+    }
+    if (IsFree(node) || (node.Is("Pad") && has_one_view)) return true;
+    if (node.Is("Concat") && node.input_count() > kMostConcatParts) return false;
+    // Only a store rounds a 16-bit float. Copies of one would differ from what was kept of it, such
+    // as its largest element.
+    const ElementType type = node.output().element_type();
+    if (regions.size() > 1 && IsFloat(type) && BytesOf(type) < 4) return false;
+    return costs_.FavorsFusing(node, regions);
   }
 
   Outcome Place(Node node) {
     std::map<size_t, Demand> demands = DemandsOn(node);
     if (!Fits(node, demands)) {
       groups_.emplace_back();
-      Join(node, groups_.size() - 1, {Sites::kResult});
+      Join(node, groups_.size() - 1, {Sites::OfResult(node)});
       return Ok();
     }
     for (auto& [group, demand] : demands) {
@@ -188,6 +190,7 @@ class Grouping {
   std::vector<Node> nodes_;
   GroupingOptions options_;
   Sites sites_;
+  CostModel costs_;
   std::vector<Group> groups_;
   std::unordered_map<Node, Member> members_;
   std::unordered_map<Value, Descent> descents_;

@@ -3,10 +3,9 @@
 //   x - MatMul - Add - Add - ReduceSum - ... - Mul - Transpose - MatMul
 //       \___ matmul ____/    \____ one loop nest _/  \____ matmul ___/
 //
-// Contractions first take their epilogues. The other nodes are then visited from the outputs up,
-// and each joins its users' region unless that would compute its elements more than once. Views
-// cost nothing, so each region that uses one gets its own copy. Every region has a single result,
-// which is why none can be part of a cycle.
+// Contractions first take their epilogues. The other nodes are then visited from the outputs up.
+// Each joins its users' regions, as a copy in each, unless the cost model would rather cut there
+// and store it. Every region has a single result, which is why none can be part of a cycle.
 #pragma once
 
 #include <cstddef>

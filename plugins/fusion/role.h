@@ -1,4 +1,4 @@
-// What a node costs when its elements are computed inside another node's loop.
+// What a node needs when its elements are computed inside another node's loop.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace smelt::fusion {
 enum class Role {
   kView,         // Only index arithmetic: free, however often it is repeated.
   kSelection,    // Index arithmetic under a condition: Pad, Concat and the gathers.
-  kElementwise,  // Real arithmetic, to be done once for each element.
+  kElementwise,  // Real arithmetic, for each element that is asked for.
   kReduction,    // A loop for each element.
   kRowwise,      // A loop for each row.
   kContraction,  // Has a tiled loop nest of its own, which others join.
@@ -22,5 +22,8 @@ Role RoleOf(Node node);
 // If `part` is `whole` with some last axes cut to 1, how many; otherwise 0. A loop nest computes
 // such an operand once for each row.
 int64_t RowAxes(const Shape& part, const Shape& whole);
+
+// How many elements the value typically has, and at least one.
+double ElementsOf(Value value);
 
 }  // namespace smelt::fusion

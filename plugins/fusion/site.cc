@@ -1,10 +1,39 @@
 #include "plugins/fusion/site.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "plugins/fusion/role.h"
 
 namespace smelt::fusion {
+namespace {
+
+// Each thread gathers the rows for its share of the weights. Products of two computed tensors come
+// in batches, and threads mostly take different ones.
+constexpr double kGatheringsForWeights = 4;
+constexpr double kGatheringsForBatches = 2;
+
+Site OfOperand(Node contraction, size_t index, int view) {
+  const Value right = contraction.input(1);
+  double taps = 1;
+  for (int64_t axis = 2; contraction.Is("Conv") && axis < right.rank(); ++axis) {
+    taps *= static_cast<double>(Typical(right.dim(axis)));
+  }
+  const double times = right.is_constant() ? kGatheringsForWeights : kGatheringsForBatches;
+  return {.view = view,
+          .elements = ElementsOf(contraction.input(index)) * taps * times,
+          .repeated = taps > 1};
+}
+
+}  // namespace
+
+Site Sites::OfResult(Node node) {
+  return {
+      .elements = ElementsOf(node.output()), .in_rows = true, .in_loop = true, .is_result = true};
+}
+
+Site Sites::InEpilogue(Node node) {
+  return {.view = View(0, node.output().shape(), -1), .elements = ElementsOf(node.output())};
+}
 
 int Sites::View(int outer, const Shape& shape, int64_t through) {
   std::vector<int64_t> sizes;
@@ -20,16 +49,22 @@ Site Sites::Broadcast(Value input, Value output, const Site& site) {
   if (inner.row_axes == 0) {
     inner.in_rows = false;
     inner.repeated |= Product(input.shape()) != Product(output.shape());
+  } else {
+    inner.elements = site.elements / ElementsOf(output) * ElementsOf(input);
   }
   return inner;
 }
 
-Site Sites::OfInput(Node user, size_t index, const Site& site) {
+Site Sites::OfInput(Node user, size_t index, Site site) {
   const Value input = user.input(index);
   const Value output = user.output();
   const Role role = RoleOf(user);
+  // Such a Concat has a loop nest for each part. Elsewhere, each element computes every part.
+  if (std::exchange(site.is_result, false) && user.Is("Concat")) site.elements = ElementsOf(input);
   if (role == Role::kElementwise || role == Role::kRowwise || user.IsAny({"Identity", "Expand"})) {
-    return Broadcast(input, output, site);
+    Site inner = Broadcast(input, output, site);
+    if (role == Role::kRowwise) inner.pass = user.id();
+    return inner;
   }
 
   Site inner = site;
@@ -39,15 +74,12 @@ Site Sites::OfInput(Node user, size_t index, const Site& site) {
   switch (role) {
     case Role::kReduction:
       inner.in_rows = site.in_rows && RowAxes(output.shape(), input.shape()) > 0;
-      // Each pass over a row computes its elements again, from the first-level cache.
-      if (inner.in_rows) inner.view = kResult.view;
+      if (inner.in_rows) inner.view = Site().view;
+      inner.pass = user.id();
+      inner.elements = site.elements / ElementsOf(output) * ElementsOf(input);
       break;
-    case Role::kContraction: {
-      const Shape filter = user.input(1).shape();
-      const bool has_window = user.Is("Conv") && std::any_of(filter.begin() + 2, filter.end(),
-                                                             [](Dim size) { return size != 1; });
-      return {.view = inner.view, .repeated = has_window, .feeds_contraction = true};
-    }
+    case Role::kContraction:
+      return OfOperand(user, index, inner.view);
     case Role::kSelection:
       inner.in_loop = false;
       inner.repeated |= !user.IsAny({"Pad", "Concat"});

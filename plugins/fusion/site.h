@@ -11,11 +11,13 @@
 namespace smelt::fusion {
 
 struct Site {
-  int view = 0;           // Equal views ask for the same element at the same time.
+  int view = 0;           // Equal views ask for the same elements of a row.
+  int64_t pass = -1;      // The reduction whose own loop asks for them, if any.
+  double elements = 1;    // How many it asks for in all, at typical sizes.
   bool repeated = false;  // Each element is asked for many times.
   bool in_rows = false;   // Its rows are the loop nest's, so what a row shares is computed once.
   bool in_loop = false;   // A plain, unconditional loop nest, where a reduction can run.
-  bool feeds_contraction = false;
+  bool is_result = false;
   int64_t row_axes = 0;  // Of the broadcast that it is behind.
 
   bool operator==(const Site&) const = default;
@@ -24,13 +26,13 @@ struct Site {
 class Sites {
  public:
   // Of a region's result, when the region is a plain loop nest.
-  static constexpr Site kResult{.in_rows = true, .in_loop = true};
+  static Site OfResult(Node node);
 
   // Of a node in a contraction's epilogue.
-  Site InEpilogue(Node node) { return {.view = View(0, node.output().shape(), -1)}; }
+  Site InEpilogue(Node node);
 
   // The site of input `index` of a node at `site`.
-  Site OfInput(Node user, size_t index, const Site& site);
+  Site OfInput(Node user, size_t index, Site site);
 
  private:
   int View(int outer, const Shape& shape, int64_t through);

@@ -34,7 +34,7 @@ bool IsOneKernel(Graph body) {
 }
 
 Outcome Split(Node region, Rewriter& graph) {
-  if (region.attribute("part").Int(-1) >= 0 || IsOneKernel(region.body())) return NoMatch();
+  if (region.part() || IsOneKernel(region.body())) return NoMatch();
   return graph.Replace(region, graph.Inline(region.body(), region.inputs()));
 }
 

@@ -51,9 +51,9 @@ Expr Elements::Compute(Value value, const Point& point) {
 }
 
 Index Elements::Offset(Value value, Indices index, const Layout& layout) {
-  if (const Part* part = region_.PartOf(value)) {
-    index[part->axis] += kernel_.Size(part->start);
-    value = part->whole;
+  if (const View* view = region_.ViewOf(value)) {
+    index[view->axis] += kernel_.Size(view->start);
+    value = view->whole;
   }
   return indices().Flatten(Permuted(index, layout), kernel_.Sizes(Permuted(value.shape(), layout)));
 }

@@ -22,7 +22,7 @@ Plan::Plan(Graph graph) : function_(kParameters), open_facts_(graph.facts()) {
   for (Value input : graph.inputs()) {
     input_sizes_ = Joined(input_sizes_, input.shape());
     if (input.dim(0).kind() == Dim::Kind::kSymbol && input.rank() > 1)
-      batch_of_one_[input.dim(0)] = 1;
+      batches_.insert(input.dim(0));
   }
   const Expr words =
       code.Argument(Scalar::kPointer, Advance(code.Parameter(kPlan), offsetof(SmeltPlan, words)));
@@ -37,7 +37,8 @@ Plan::Plan(Graph graph) : function_(kParameters), open_facts_(graph.facts()) {
 }
 
 int64_t Plan::Allocate(Value value) {
-  const int64_t typical = std::max<int64_t>(1, Typical(BytesOf(value), batch_of_one_));
+  const auto guess = [&](Dim symbol) { return batches_.contains(symbol) ? 1 : Typical(symbol); };
+  const int64_t typical = std::max<int64_t>(1, Typical(BytesOf(value), guess));
   buffers_[value] = lifetimes_.size();
   lifetimes_.push_back({.first = ++clock_,
                         .last = std::numeric_limits<int64_t>::max(),

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "plugins/codegen/host/host_function.h"
@@ -43,7 +44,7 @@ class Plan {
  private:
   HostFunction function_;
   Shape input_sizes_;
-  std::unordered_map<Dim, int64_t> batch_of_one_;
+  std::unordered_set<Dim> batches_;
   std::vector<Fact> open_facts_;
   std::unordered_map<Value, size_t> buffers_;
   std::vector<Lifetime> lifetimes_;

@@ -6,8 +6,7 @@
 namespace smelt::codegen {
 
 bool RunsOnHost(Node node) {
-  return IsOtherBackends(node) ||
-         node.IsAny({"smelt.Dims", "smelt.ReadDims", "smelt.Entropy", "If", "Loop"});
+  return node.part() || node.IsAny({"smelt.Dims", "smelt.ReadDims", "smelt.Entropy", "If", "Loop"});
 }
 
 int64_t WriteProgram(Graph graph, const Templates& templates, const Schedule& schedule,

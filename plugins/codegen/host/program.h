@@ -17,7 +17,7 @@ using Templates = std::function<Step(const Region&)>;
 // What the host program may do to a backend's steps.
 struct Schedule {
   bool in_place = false;      // Put a result in the memory of a Launch::overwritable operand.
-  bool concat_views = false;  // Make tensors a Part of the Concat that follows.
+  bool concat_views = false;  // Make tensors a View into the Concat that follows.
   bool side_by_side = false;  // Run independent steps as one parallel loop.
 };
 

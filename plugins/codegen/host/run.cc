@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "plugins/codegen/host/concat_parts.h"
+#include "plugins/codegen/host/concat_views.h"
 #include "plugins/codegen/kernel/kernel.h"
 #include "smelt/module.h"
 
@@ -91,21 +91,19 @@ std::unique_ptr<ir::Function> Run::Write(Graph graph) {
   return function_.Finish();
 }
 
-Expr Run::Field(Scalar scalar, size_t offset) { return RunField(function_, scalar, offset); }
-
 Expr Run::CallRuntime(Scalar result, size_t offset, const std::vector<Expr>& arguments) {
-  return code_.Call(result, Field(Scalar::kPointer, offset),
+  return code_.Call(result, RunField(function_, Scalar::kPointer, offset),
                     Joined({code_.Parameter(0)}, arguments));
 }
 
 void Run::PlaceInputs(Graph graph) {
-  const Expr words = Field(Scalar::kPointer, offsetof(SmeltRun, plan));
+  const Expr words = RunField(function_, Scalar::kPointer, offsetof(SmeltRun, plan));
   std::vector<Expr> sizes(plan_.input_sizes().size());
   for (size_t i = 0; i < sizes.size(); ++i)
     sizes[i] = code_.Argument(Scalar::kI64, WordAt(words, i));
   function_.Bind(plan_.input_sizes(), sizes);
 
-  const Expr inputs = Field(Scalar::kPointer, offsetof(SmeltRun, inputs));
+  const Expr inputs = RunField(function_, Scalar::kPointer, offsetof(SmeltRun, inputs));
   int64_t number = 0;
   for (Value input : graph.inputs()) {
     Expr address = code_.Argument(Scalar::kPointer, WordAt(inputs, number++));
@@ -122,7 +120,7 @@ void Run::WriteBody(Graph body, std::vector<Fact> facts,
   const std::vector<std::vector<Value>> dead = LastUses(body, nodes);
   function_.CheckKnown(facts);
   for (size_t i = 0; i < nodes.size() && schedule_.concat_views; ++i) {
-    storage_.parts.merge(PartsOfConcat(nodes[i], dead[i], plan_));
+    storage_.views.merge(ViewsIntoConcat(nodes[i], dead[i], plan_));
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
     WriteNode(nodes[i], dead[i]);
@@ -137,7 +135,7 @@ void Run::WriteBody(Graph body, std::vector<Fact> facts,
 void Run::WriteNode(Node node, const std::vector<Value>& dead) {
   if (!RunsOnHost(node)) return WriteStep(node, dead);
   if (!node.Is("smelt.Dims")) RunBatch();
-  if (IsOtherBackends(node)) return CallPart(node);
+  if (node.part()) return CallPart(node);
   if (node.Is("If")) return WriteIf(*this, node);
   if (node.Is("Loop")) return WriteLoop(*this, node);
   if (node.Is("smelt.Entropy")) {
@@ -155,6 +153,12 @@ void Run::WriteNode(Node node, const std::vector<Value>& dead) {
   }
 }
 
+int64_t Run::AddStep(const std::string& kind, Node node) {
+  ++steps_by_kind_[kind];
+  bundle_.AddStep(kind + "_" + std::to_string(steps_), kind, {node});
+  return steps_++;
+}
+
 void Run::CallPart(Node part) {
   std::vector<Expr> inputs;
   std::vector<Expr> sizes;
@@ -169,20 +173,18 @@ void Run::CallPart(Node part) {
     outputs.push_back(AddressOf(output));
     output_bytes.push_back(function_.BytesOf(output));
   }
-  bundle_.AddStep("part_" + std::to_string(steps_), "part", {part});
-  ++steps_by_kind_["part"];
-  device_.BeginStep(function_, steps_++);
+  device_.BeginStep(function_, AddStep("part", part));
 
   const Expr words = function_.Spill(Joined(Joined(inputs, sizes), Joined(outputs, output_bytes)));
   const size_t first_output = inputs.size() + sizes.size();
   const Expr error =
       CallRuntime(Scalar::kPointer, offsetof(SmeltRun, run_part),
-                  {code_.Int(part.attribute("part").Int()), words, WordAt(words, inputs.size()),
+                  {code_.Int(part.part().value()), words, WordAt(words, inputs.size()),
                    WordAt(words, first_output), WordAt(words, first_output + outputs.size())});
   code_.If(!Equal(error, code_.Null()), [&] { code_.Return(error); });
 }
 
-// The first part of a Concat settles its layout. A part that cannot follow stays on its own.
+// The first view into a Concat settles its layout. An operand that cannot follow stays on its own.
 Step Run::StepFor(const Region& region) {
   const Value result = region.node().output();
   const Value destination = region.Destination();
@@ -193,7 +195,7 @@ Step Run::StepFor(const Region& region) {
   if (!result) return step;
   const Layout layout = step.layout.empty() ? RowMajor(result.rank()) : step.layout;
   if (storage_.layouts.try_emplace(destination, layout).first->second != layout) {
-    if (storage_.parts.erase(result) == 0) throw std::logic_error("a settled layout was ignored");
+    if (storage_.views.erase(result) == 0) throw std::logic_error("a settled layout was ignored");
     return StepFor(region);
   }
   storage_.layouts[result] = layout;
@@ -228,9 +230,7 @@ void Run::WriteStep(Node node, const std::vector<Value>& dead) {
   }
   Expr has_work = code_.Int(1, Scalar::kBool);
   for (Expr size : function_.Emit(node.output().shape())) has_work = Both(has_work, size > 0);
-  int64_t number = steps_++;
-  ++steps_by_kind_[step.kind];
-  bundle_.AddStep(step.kind + "_" + std::to_string(number), step.kind, {node});
+  int64_t number = AddStep(step.kind, node);
   for (; launch != step.launches.end(); ++launch) {
     WriteLaunch(std::move(*launch), step, region, has_work, std::exchange(number, Device::kNoStep));
     if (step.launches.size() > 1) RunBatch();
@@ -256,7 +256,7 @@ void Run::RunBatch() {
 }
 
 bool Run::Overwrite(const Launch& launch, const std::vector<Value>& dead, Value result) {
-  if (!schedule_.in_place || output_numbers_.contains(result) || storage_.parts.contains(result) ||
+  if (!schedule_.in_place || output_numbers_.contains(result) || storage_.views.contains(result) ||
       addresses_.contains(result)) {
     return false;
   }
@@ -278,7 +278,7 @@ void Run::WriteLaunch(Launch launch, const Step& step, const Region& region, Exp
   Expr parts = code_.Int(1);
   if (launch.most_parts > 1) {
     const Expr wanted =
-        (Field(Scalar::kI64, offsetof(SmeltRun, threads)) - 1) * kTasksForEachThread;
+        (RunField(function_, Scalar::kI64, offsetof(SmeltRun, threads)) - 1) * kTasksForEachThread;
     parts = Min(wanted / Max(whole_tasks, 1) + 1, launch.most_parts);
   }
   std::vector<Expr> closure;
@@ -313,7 +313,7 @@ Expr Run::ValueOf(const Argument& argument, Expr parts) {
     case Argument::Kind::kParts:
       return parts;
     case Argument::Kind::kZeros:
-      return Field(Scalar::kPointer, offsetof(SmeltRun, weights));
+      return RunField(function_, Scalar::kPointer, offsetof(SmeltRun, weights));
     case Argument::Kind::kFault:
       return device_.FaultSlot(function_);
     case Argument::Kind::kCount:
@@ -330,7 +330,7 @@ Expr Run::Readable(Value value) {
 Expr Run::AddressOf(Value value, const Packing& packing) {
   if (const auto placed = addresses_.find(value); placed != addresses_.end()) return placed->second;
   if (value.producer()) return StoreContents(value);
-  return Advance(Field(Scalar::kPointer, offsetof(SmeltRun, weights)),
+  return Advance(RunField(function_, Scalar::kPointer, offsetof(SmeltRun, weights)),
                  weights_.OffsetOf(value, packing));
 }
 
@@ -356,16 +356,16 @@ void Run::Place(Value value, Expr address, bool owned) {
 }
 
 void Run::AllocateResult(Value value) {
-  if (addresses_.contains(value)) return;  // A Concat that has a part already.
-  if (const auto part = storage_.parts.find(value); part != storage_.parts.end()) {
-    AllocateResult(part->second.whole);
-    Place(value, AddressOf(part->second.whole), false);
+  if (addresses_.contains(value)) return;  // A Concat that has a view already.
+  if (const auto view = storage_.views.find(value); view != storage_.views.end()) {
+    AllocateResult(view->second.whole);
+    Place(value, AddressOf(view->second.whole), false);
   } else if (const auto output = output_numbers_.find(value); output != output_numbers_.end()) {
     Place(value, AllocateOutput(value, output->second), false);
   } else if (plan_.Knows(value.shape())) {
-    const Expr word =
-        WordAt(Field(Scalar::kPointer, offsetof(SmeltRun, plan)), plan_.Allocate(value));
-    const Expr arena = Field(Scalar::kPointer, offsetof(SmeltRun, arena));
+    const Expr word = WordAt(RunField(function_, Scalar::kPointer, offsetof(SmeltRun, plan)),
+                             plan_.Allocate(value));
+    const Expr arena = RunField(function_, Scalar::kPointer, offsetof(SmeltRun, arena));
     Place(value, Advance(arena, code_.Load(Scalar::kI64, word)), false);
   } else {
     Place(value, Allocate(function_.BytesOf(value)), true);

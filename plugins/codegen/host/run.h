@@ -50,11 +50,11 @@ class Run {
   void Copy(ir::Expr to, ir::Expr from, ir::Expr bytes);
 
  private:
-  ir::Expr Field(ir::Scalar scalar, size_t offset);
   ir::Expr CallRuntime(ir::Scalar result, size_t offset, const std::vector<ir::Expr>& arguments);
 
   void PlaceInputs(Graph graph);
   void WriteNode(Node node, const std::vector<Value>& dead);
+  int64_t AddStep(const std::string& kind, Node node);
   void CallPart(Node part);
   Step StepFor(const Region& region);
   void WriteStep(Node node, const std::vector<Value>& dead);

@@ -290,7 +290,7 @@ Step ConcatStep(const Region& region, Vectors vectors) {
   Step step{.kind = "concat", .flops = 0, .layout = layouts[0]};
   Shape origin(concat.output().rank(), 0);
   for (Value part : concat.inputs()) {
-    const Part* place = region.IsStored(part) ? region.PartOf(part) : nullptr;
+    const View* place = region.IsStored(part) ? region.ViewOf(part) : nullptr;
     if (place == nullptr || place->whole != region.Destination() || place->start != origin[axis]) {
       step.launches.push_back(
           NestWriter(region, part, vectors, origin).Write(layouts, step.layout));

@@ -105,7 +105,7 @@ Tile::Tile(const Machine& machine, Scalar scalar, Dim columns)
       products_(scalar == Scalar::kF32 ? machine.products : Products::kExact),
       lanes_(machine.target.vector_bytes / std::max<int64_t>(4, BytesOf(scalar))) {
   const auto cost = [&](const TileShape& shape) {
-    const int64_t padded = ir::RoundUp(codegen::Typical(columns), int64_t{shape.vectors} * lanes_);
+    const int64_t padded = ir::RoundUp(Typical(columns), int64_t{shape.vectors} * lanes_);
     return static_cast<double>(padded) / shape.efficiency;
   };
   shape_ = *std::min_element(machine.target.tiles.begin(), machine.target.tiles.end(),

@@ -2,6 +2,7 @@
 #ifndef SMELT_PLUGIN_DIM_H_
 #define SMELT_PLUGIN_DIM_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -112,6 +113,23 @@ inline Answer Equal(Dim a, Dim b) { return Compare(a, Relation::kEqual, b); }
 inline Answer LessEqual(Dim a, Dim b) { return Compare(a, Relation::kLessEqual, b); }
 inline Answer Less(Dim a, Dim b) { return LessEqual(a + 1, b); }
 constexpr bool Surely(Answer answer) { return answer == Answer::kYes; }
+
+// A likely value, for choices that only affect speed. `symbol` gives one for each symbol.
+template <typename Guess>
+int64_t Typical(Dim dim, const Guess& symbol) {
+  if (dim.is_constant()) return *dim.constant();
+  if (dim.kind() == Dim::Kind::kSymbol) return symbol(dim);
+  constexpr int64_t kLargest = int64_t{1} << 40;
+  const Dim value = Dim::Apply(dim.kind(), Typical(dim.lhs(), symbol), Typical(dim.rhs(), symbol));
+  return std::clamp(value.constant().value_or(kLargest), -kLargest, kLargest);
+}
+
+// The same with each symbol at 128, or as near as its range allows.
+inline int64_t Typical(Dim dim) {
+  return Typical(dim, [](Dim symbol) {
+    return std::max(symbol.range().lowest, std::min<int64_t>(128, symbol.range().highest));
+  });
+}
 
 // What the model needs of its sizes. Simplification relies on it, so a bundle checks it.
 struct Fact {

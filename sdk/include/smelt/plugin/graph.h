@@ -225,6 +225,12 @@ class Node {
   Graph body(std::string_view name = "body") const;
   std::vector<Graph> bodies() const;
 
+  // Of a region that another backend has compiled, its number for SmeltRun.run_part.
+  std::optional<int64_t> part() const {
+    const int64_t number = Is("smelt.Region") ? attribute("part").Int(-1) : -1;
+    return number >= 0 ? std::optional(number) : std::nullopt;
+  }
+
  private:
   std::vector<Value> All(size_t count, SmeltValue* (*get)(SmeltNode*, size_t)) const {
     std::vector<Value> values(count);

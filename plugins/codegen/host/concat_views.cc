@@ -1,4 +1,4 @@
-#include "plugins/codegen/host/concat_parts.h"
+#include "plugins/codegen/host/concat_views.h"
 
 #include <algorithm>
 
@@ -16,24 +16,24 @@ bool CanLieInAnother(Value value) {
 
 }  // namespace
 
-std::unordered_map<Value, Part> PartsOfConcat(Node node, const std::vector<Value>& dead,
-                                              const Plan& plan) {
+std::unordered_map<Value, View> ViewsIntoConcat(Node node, const std::vector<Value>& dead,
+                                                const Plan& plan) {
   const Node concat = LastOf(node);
   if (!concat.Is("Concat")) return {};
   const Storage undecided;
   const Region region(node, undecided);
   const int64_t axis = AxisOf(concat);
-  std::unordered_map<Value, Part> parts;
+  std::unordered_map<Value, View> views;
   Dim start = 0;
   for (Value input : concat.inputs()) {
     if (!plan.Knows(input.shape())) return {};
     const Value operand = region.IsStored(input) ? region.Outside(input) : Value();
     if (std::find(dead.begin(), dead.end(), operand) != dead.end() && CanLieInAnother(operand)) {
-      parts.emplace(operand, Part{node.output(), axis, start});
+      views.emplace(operand, View{node.output(), axis, start});
     }
     start += input.dim(axis);
   }
-  return parts;
+  return views;
 }
 
 }  // namespace smelt::codegen

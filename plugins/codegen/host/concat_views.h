@@ -12,7 +12,7 @@
 namespace smelt::codegen {
 
 // `dead` are the values whose last use `node` is. Any other would keep the whole result alive.
-std::unordered_map<Value, Part> PartsOfConcat(Node node, const std::vector<Value>& dead,
-                                              const Plan& plan);
+std::unordered_map<Value, View> ViewsIntoConcat(Node node, const std::vector<Value>& dead,
+                                                const Plan& plan);
 
 }  // namespace smelt::codegen
