@@ -28,6 +28,12 @@ const UnfusedTemplate* FindUnfusedTemplate(Node node) {
 
 }  // namespace
 
+Option ExpandOption() {
+  return Option::String(
+      "expand", "",
+      "Operators to expand into primitives rather than keep whole, as in Gelu,Softmax.");
+}
+
 bool KeepsWhole(Node node, const Context& context) {
   const Value x = node.input(0);
   if (!IsFloat(x.element_type()) || context.OptionLists("expand", node.op())) return false;

@@ -4,10 +4,12 @@
 #include "plugins/codegen/kernel/launch.h"
 #include "plugins/codegen/region.h"
 #include "smelt/plugin/context.h"
+#include "smelt/plugin/registry.h"
 
 namespace smelt::codegen {
 
-// The backend must have the string option "expand".
+// KeepsWhole reads this option, so the backend must list it.
+Option ExpandOption();
 bool KeepsWhole(Node node, const Context& context);
 Outcome Supports(Node node, const Context& context);
 

@@ -91,23 +91,25 @@ const Registered kBackend(Backend{
     .architectures = Architectures(),
     .fingerprint = native::ToolchainVersion(),
     .options =
-        {{"keep-ir", OptionType::kBool, "false",
-          "Adds the kernel IR to the bundle, as kernels.txt."},
-         {"expand", OptionType::kString, "",
-          "Operators to expand into primitives rather than keep whole, as in Gelu,Softmax."},
-         {"in-place", OptionType::kBool, "true",
-          "From -O1, lets a result overwrite an operand that is not needed again."},
-         {"concat-views", OptionType::kBool, "true",
-          "From -O1, computes the operands of a Concat straight into its result."},
-         {"side-by-side", OptionType::kBool, "true",
-          "From -O1, runs independent kernels that follow each other as one parallel loop."},
-         {"winograd", OptionType::kBool, "true",
-          "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."},
-         {"skip-hidden-keys", OptionType::kBool, "true",
-          "From -O2, attention skips the last keys where a causal or padding mask hides them."},
-         {"tile-like", OptionType::kString, "",
-          "For testing: the vector width and tiles of this architecture, and bf16 without "
-          "its instruction."}},
+        {Option::Bool("keep-ir", false, "Adds the kernel IR to the bundle, as kernels.txt."),
+         codegen::ExpandOption(),
+         Option::Bool("in-place", true,
+                      "From -O1, lets a result overwrite an operand that is not needed again."),
+         Option::Bool("concat-views", true,
+                      "From -O1, computes the operands of a Concat straight into its result."),
+         Option::Bool(
+             "side-by-side", true,
+             "From -O1, runs independent kernels that follow each other as one parallel loop."),
+         Option::Bool(
+             "winograd", true,
+             "From -O2, computes wide 3x3 convolutions with a quarter of the multiplications."),
+         Option::Bool(
+             "skip-hidden-keys", true,
+             "From -O2, attention skips the last keys where a causal or padding mask hides them."),
+         Option::String(
+             "tile-like", "",
+             "For testing: the vector width and tiles of this architecture, and bf16 without "
+             "its instruction.")},
     .keeps_whole = codegen::KeepsWhole,
     .supports = codegen::Supports,
     .compile = Compile,

@@ -34,7 +34,7 @@ absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Contex
   const std::vector<const DLTensor*> inputs = feeds.Tensors();
   const auto time_run = [&] {
     const Clock::time_point start = Clock::now();
-    context.Run(inputs, flags.profile);
+    context.Run(inputs, {.profile = flags.profile});
     return SecondsSince(start);
   };
   const auto measure_peak = [&] {

@@ -99,9 +99,10 @@ v1::TensorData ToTensorData(const Array& array) {
 }
 
 absl::Status SetVerification(const OptionFlags& flags, v1::JobOptions& options) {
-  if (!flags.verify && !flags.tolerance && flags.verify_inputs.empty()) return absl::OkStatus();
+  if (!flags.verify && !flags.tolerance && !flags.seed && flags.verify_inputs.empty())
+    return absl::OkStatus();
   v1::Verification& verification = *options.mutable_verify();
-  verification.set_seed(flags.seed);
+  verification.set_seed(flags.seed.value_or(0));
   if (flags.tolerance) verification.set_tolerance(*flags.tolerance);
   for (const std::string& text : flags.verify_inputs) {
     const size_t sign = text.find('=');
@@ -156,7 +157,7 @@ void OptionFlags::AddTo(std::vector<Flag>& flags) {
   AddGroup(flags, "Checking",
            {{"--verify", "", &verify, "Compare the result's outputs with the original's"},
             {"--tolerance", "X", &tolerance, "Verify, and allow this relative L2 error"},
-            {"--seed", "N", &seed, "For the inputs that --verify makes"},
+            {"--seed", "N", &seed, "Verify, on inputs made from this seed"},
             {"--verify-input", "NAME=FILE.npy", &verify_inputs, "Verify, with this for an input"},
             {"--dump-before", "PASS", &dump_before, "Save the graph before it, in --debug-dir"},
             {"--dump-after", "PASS", &dump_after, "Save the graph after it"},

@@ -33,7 +33,7 @@ struct OptionFlags {
 
   bool verify = false;
   std::optional<double> tolerance;
-  int64_t seed = 0;
+  std::optional<int64_t> seed;
   std::vector<std::string> verify_inputs;
 
   std::vector<std::string> dump_before;

@@ -181,6 +181,19 @@ absl::StatusOr<Node*> InsertNode(Graph& graph, NodeSpec spec, Node* before) {
   return graph.AddNode(std::move(spec), before);
 }
 
+Node* CopyNode(const Node& source, std::vector<Value*> inputs, Model& model) {
+  Node* copy = model.graph().AddNode({.op_type = source.op_type(),
+                                      .inputs = std::move(inputs),
+                                      .attributes = source.attributes(),
+                                      .num_outputs = static_cast<int>(source.outputs().size()),
+                                      .domain = source.domain()});
+  copy->overload = source.overload;
+  for (size_t i = 0; i < source.outputs().size(); ++i) {
+    if (source.output(i) == nullptr) copy->OmitOutput(i);
+  }
+  return copy;
+}
+
 absl::Status ReplaceValues(std::span<const Replacement> replacements) {
   std::vector<std::pair<Use, Replacement>> changes;
   for (const Replacement& replacement : replacements) {

@@ -18,6 +18,9 @@ namespace smelt::server {
 // right after its last operand. Fails if an operand is erased or not visible in `graph`.
 absl::StatusOr<Node*> InsertNode(Graph& graph, NodeSpec spec, Node* before = nullptr);
 
+// Adds a node like `source`, which has no bodies, to the main graph of another model.
+Node* CopyNode(const Node& source, std::vector<Value*> inputs, Model& model);
+
 struct Replacement {
   Value* from;
   Value* to;

@@ -49,9 +49,7 @@ class Lowering {
   int depth_ = 0;
 };
 
-// Adds a node like `source` to the main graph of `scratch`. `source` has no bodies.
-Node* CopyNode(const Node& source, std::vector<Value*> inputs, Model& scratch);
-// The same, with its outputs as the graph's, and then lowers that graph. Throws the first problem.
+// CopyNode, with the copy's outputs as the graph's, and then lowers that. Throws the first problem.
 void LowerCopy(const OpRegistry& ops, Lowering::Goal goal, const Node& source,
                std::vector<Value*> inputs, Model& scratch);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "server/graph/edit.h"
 #include "server/ops/engine.h"
 
 namespace smelt::server {

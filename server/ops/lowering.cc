@@ -211,19 +211,6 @@ bool Lowering::ShouldFold(const Operator& op, const Node& node) const {
   return written <= std::max(kAlwaysFolded, kMaxGrowth * read);
 }
 
-Node* CopyNode(const Node& source, std::vector<Value*> inputs, Model& scratch) {
-  Node* copy = scratch.graph().AddNode({.op_type = source.op_type(),
-                                        .inputs = std::move(inputs),
-                                        .attributes = source.attributes(),
-                                        .num_outputs = static_cast<int>(source.outputs().size()),
-                                        .domain = source.domain()});
-  copy->overload = source.overload;
-  for (size_t i = 0; i < source.outputs().size(); ++i) {
-    if (source.output(i) == nullptr) copy->OmitOutput(i);
-  }
-  return copy;
-}
-
 void LowerCopy(const OpRegistry& ops, Lowering::Goal goal, const Node& source,
                std::vector<Value*> inputs, Model& scratch) {
   if (!source.bodies().empty()) Unsupported("");

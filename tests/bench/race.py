@@ -9,6 +9,7 @@ from tests.bench.engines import ENGINES
 from tests.isolation import Isolated, peak_bytes
 
 ROUNDS = 9
+LONG_RUN_SECONDS = 0.5  # Cold caches make no difference to so long a run.
 GENERATED_TOKENS = 32
 
 
@@ -26,14 +27,17 @@ class Runner:
         self.run = self.run or self.load()
         return self.run(feeds)[0]
 
+    def time_run(self):
+        start = time.perf_counter()
+        self.run(self.feeds)
+        return time.perf_counter() - start
+
     def turn(self, seconds):
         """The median of as many runs as fit, after one that refills the caches."""
-        self.run(self.feeds)
-        times = []
+        first = self.time_run()
+        times = [first] if first > LONG_RUN_SECONDS else []
         while sum(times) < seconds:
-            start = time.perf_counter()
-            self.run(self.feeds)
-            times.append(time.perf_counter() - start)
+            times.append(self.time_run())
         return statistics.median(times)
 
     def start_up(self, feeds):

@@ -33,6 +33,12 @@ def sizes(export, batches, tokens):
     return list(itertools.product(batches, tokens if export.model.is_text else [0]))
 
 
+def timed_sizes(export, batches, tokens):
+    """Each batch at the first length, and each length at the first batch."""
+    every = sizes(export, batches, tokens)
+    return [size for size in every if size[0] == every[0][0] or size[1] == every[0][1]]
+
+
 def checked_sizes(export):
     return sizes(export, (1, 3), (1, 7, 128, 384))
 
@@ -134,7 +140,7 @@ class Speed(Section):
     def measure(self, export):
         for threads in self.options.threads:
             with self.runners(export, threads) as runners:
-                for size in sizes(export, self.options.batch, self.options.tokens):
+                for size in timed_sizes(export, self.options.batch, self.options.tokens):
                     self.measure_size(export, runners, threads, size)
 
     def measure_size(self, export, runners, threads, size):
@@ -144,13 +150,14 @@ class Speed(Section):
         times = race(runners, self.options.seconds)
         ratios = {peer: paired_ratio(times[peer], times["smelt"]) for peer in self.options.peers}
         ratios["the best peer"] = min(ratios.values())
+        series = f"{threads} thread(s), batch {size[0]}, {size[1] or self.options.tokens[0]} tokens"
         self.table.row(
             export,
             threads,
             size[0],
             size[1] or "",
             *(f"{statistics.median(rounds) * 1e3:.2f}" for rounds in times.values()),
-            *(self.table.ratio(f"{threads} thread(s), vs {p}", r) for p, r in ratios.items()),
+            *(self.table.ratio(f"{series}, vs {p}", r) for p, r in ratios.items()),
         )
 
 
@@ -184,25 +191,40 @@ class Generation(Section):
 
 class Costs(Section):
     """Seconds to compile, beside OpenVINO's load and compile; then seconds to load and give a
-    first result, and peak resident MB, of a process that has only imported its engine."""
+    first result, and peak resident MB, of a process that has only imported its engine. Each is the
+    median of three turns."""
 
     def columns(self):
         names = " / ".join(["smelt", *self.options.peers])
-        return ["compile", "vs openvino", f"first result: {names}", f"MB: {names}"]
+        return [
+            "compile",
+            "vs openvino",
+            f"first result: {names}",
+            "vs onnxruntime",
+            f"MB: {names}",
+        ]
+
+    def start_up(self, export, name, path):
+        with runner(name, path, self.options.threads[-1]) as engine:
+            return engine.call("start_up", self.first_feeds(export))
 
     def measure(self, export):
-        seconds, _ = self.bench.cold_cost("compile", export)
+        engines = self.engines(export)
+        compiles, turns = [], {name: [] for name in engines}
+        for _ in range(3):
+            compiles.append(self.bench.cold_cost("compile", export)[0])
+            for name, path in engines.items():
+                turns[name].append(self.start_up(export, name, path))
+        seconds = statistics.median(compiles)
         loads, firsts, peaks = {}, {}, {}
-        for name, path in self.engines(export).items():
-            with runner(name, path, self.options.threads[-1]) as engine:
-                costs = engine.call("start_up", self.first_feeds(export))
-            loads[name], firsts[name], peaks[name] = costs
-        slower = ""
+        for name, costs in turns.items():
+            loads[name], firsts[name], peaks[name] = np.median(costs, axis=0)
+        slower = sooner = ""
         if "openvino" in loads:
             slower = self.table.ratio("compile time over OpenVINO's", seconds / loads["openvino"])
         if "onnxruntime" in firsts:
-            sooner = firsts["onnxruntime"] / firsts["smelt"]
-            self.table.ratio("first result sooner than ONNX Runtime's", sooner)
+            ratio = firsts["onnxruntime"] / firsts["smelt"]
+            sooner = self.table.ratio("first result sooner than ONNX Runtime's", ratio)
         leanest = min(peaks[peer] for peer in self.options.peers)
         self.table.ratio("memory over the leaner peer's", peaks["smelt"] / leanest)
         self.table.row(
@@ -210,6 +232,7 @@ class Costs(Section):
             f"{seconds:.2f}",
             slower,
             " / ".join(f"{first:.3f}" for first in firsts.values()),
+            sooner,
             " / ".join(f"{peak / 1e6:.0f}" for peak in peaks.values()),
         )
 

@@ -5,8 +5,8 @@
  * plugin. This header stands alone. Its structs start with their size and only grow at the end.
  *
  * The runtime checks each input against the manifest (type, rank, fixed sizes, equal sizes for
- * equal names), calls `plan` once for each new set of input shapes, and then calls `run`. Several
- * threads may be inside one module at once, each with its own SmeltRun.
+ * equal names), calls `plan` unless it still has the plan for these input shapes, and then calls
+ * `run`. Several threads may be inside one module at once, each with its own SmeltRun.
  */
 #ifndef SMELT_MODULE_H_
 #define SMELT_MODULE_H_

@@ -136,7 +136,7 @@ enum {
   SMELT_ATTRIBUTE_FLOATS = 5,  /* `count` float */
   SMELT_ATTRIBUTE_STRINGS = 6, /* `count` SmeltString */
   SMELT_ATTRIBUTE_TENSOR = 7,  /* one SmeltTensor */
-  SMELT_ATTRIBUTE_OTHER = 8    /* no data; only `clone` and `attributes_equal` see into it */
+  SMELT_ATTRIBUTE_OTHER = 8    /* no data; for SmeltNodeSpec.like and `attributes_equal` */
 };
 
 /* Bodies are not attributes: see `node_body`. */

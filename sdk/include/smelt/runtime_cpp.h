@@ -73,6 +73,11 @@ class Bundle {
   std::unique_ptr<SmeltRtBundle, internal::Free> bundle_;
 };
 
+struct RunOptions {
+  bool profile = false;
+  void* stream = nullptr;
+};
+
 // For one thread at a time.
 class Context {
  public:
@@ -87,9 +92,8 @@ class Context {
   int64_t threads() const { return smelt_rt_context_threads(context_.get()); }
 
   // `inputs` follow Bundle::inputs(); null leaves out an optional one.
-  std::vector<Output> Run(std::span<const DLTensor* const> inputs, bool profile = false,
-                          void* stream = nullptr) {
-    const SmeltRtRunOptions options{sizeof options, profile, stream};
+  std::vector<Output> Run(std::span<const DLTensor* const> inputs, RunOptions how = {}) {
+    const SmeltRtRunOptions options{sizeof options, how.profile, how.stream};
     std::vector<DLManagedTensorVersioned*> outputs(output_count_);
     internal::Check(smelt_rt_run(context_.get(), &options, inputs.data(), std::ssize(inputs),
                                  outputs.data(), std::ssize(outputs)));

@@ -21,8 +21,12 @@ class Options(TypedDict, total=False):
     freeze_initializers: bool
     verify: bool
     tolerance: float
+    seed: int
     no_cache: bool
     debug_dir: PathLike
+    dump_before: Sequence[str]
+    dump_after: Sequence[str]
+    stop_after: int
 
 
 class OptimizeOptions(Options, total=False):
@@ -65,6 +69,8 @@ def _is_list(value: object) -> bool:
 
 
 def _spell(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)  # Without a slash, a pipeline's file would be a name.
     if isinstance(value, bool):
         return str(value).lower()
     return ",".join(map(str, value)) if _is_list(value) else str(value)

@@ -7,7 +7,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "server/graph/edit.h"
-#include "server/ops/engine.h"
 #include "server/ops/infer.h"
 
 namespace smelt::server {
@@ -65,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Model>> AsModel(const OpRegistry& registry, const
         copies[input] = part->NewConstant(*input->constant(), input->name);
       inputs.push_back(copies[input]);
     }
-    Node* copy = ops::CopyNode(*node, std::move(inputs), *part);
+    Node* copy = CopyNode(*node, std::move(inputs), *part);
     copy->name = node->name;
     for (size_t i = 0; i < node->outputs().size(); ++i) copies[node->output(i)] = copy->output(i);
   }

@@ -1,41 +1,63 @@
-"""The plugin ABI only grows. v1/ holds the header as version 1 released it, and never changes."""
+"""The C ABIs only grow. v1/ holds the headers as version 1 released them, and never changes."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.programs import ROOT, run_smelt
 
 FROZEN = Path(__file__).parent / "v1"
 CURRENT = ROOT / "sdk" / "include"
 STRICT_C = ["-std=c11", "-pedantic", "-Wall", "-Werror"]
+HEADERS = {
+    "plugin.h": {"SmeltHost", "SmeltPlugin", "SmeltAttribute"},
+    "module.h": {"SmeltModule", "SmeltRun", "SmeltPlan"},
+    "runtime.h": {"SmeltRtBundleInfo", "SmeltRtRunOptions"},
+}
 
 
-def layouts(include):
+def clang_dump(header, what):
+    dlpack = Path(os.environ["SMELT_TOOLCHAIN"], "include")
+    flags = [*STRICT_C, "-idirafter", dlpack, "-Xclang", what, "-fsyntax-only"]
+    return subprocess.check_output(["clang", *flags, "-xc", header], text=True)
+
+
+def layouts(header):
     """Each struct's fields, as clang prints them: offset, type and name."""
-    dump = ["-Xclang", "-fdump-record-layouts-complete", "-fsyntax-only"]
-    text = subprocess.check_output(
-        ["clang", *STRICT_C, *dump, "-xc", include / "smelt/plugin.h"], text=True
-    )
+    text = clang_dump(header, "-fdump-record-layouts-complete")
     records = re.findall(r"0 \| struct (Smelt\w+)\n(.*?)\n +\| \[sizeof", text, re.DOTALL)
     return {name: fields.splitlines() for name, fields in records}
 
 
-def enumerators(include):
-    return set(re.findall(r"SMELT_\w+ = \d+", (include / "smelt/plugin.h").read_text()))
+def enumerators(header):
+    return set(re.findall(r"SMELT_\w+ = \d+", header.read_text()))
 
 
-def test_every_field_keeps_its_offset_and_type():
-    frozen, current = layouts(FROZEN), layouts(CURRENT)
-    assert {"SmeltHost", "SmeltPlugin", "SmeltAttribute"} <= frozen.keys()
+def functions(header):
+    text = clang_dump(header, "-ast-dump")
+    return set(re.findall(r"FunctionDecl .* (smelt_\w+ '[^']*')", text))
+
+
+@pytest.mark.parametrize("header", HEADERS)
+def test_every_field_keeps_its_offset_and_type(header):
+    frozen, current = layouts(FROZEN / "smelt" / header), layouts(CURRENT / "smelt" / header)
+    assert HEADERS[header] <= frozen.keys()
     for name, fields in frozen.items():
         may_grow = fields[0].endswith("struct_size")
         assert (current[name][: len(fields)] if may_grow else current[name]) == fields, name
 
 
-def test_every_enumerator_keeps_its_number():
-    assert "SMELT_DECLINED = 2" in enumerators(FROZEN)
-    assert enumerators(FROZEN) <= enumerators(CURRENT)
+@pytest.mark.parametrize(
+    ("header", "declared"),
+    [("plugin.h", enumerators), ("runtime.h", enumerators), ("runtime.h", functions)],
+)
+def test_every_enumerator_and_function_stays_as_it_is(header, declared):
+    frozen = declared(FROZEN / "smelt" / header)
+    assert frozen
+    assert frozen <= declared(CURRENT / "smelt" / header)
 
 
 def test_a_plugin_of_version_1_from_another_compiler_works(tmp_path):

@@ -1,5 +1,7 @@
 """smelt.optimize, smelt.compile and smelt.Client."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -37,6 +39,17 @@ def test_optimize_from_file_to_file(client, tmp_path, monkeypatch):
     assert result.path.samefile("-out.onnx")
     assert operators(result.model) == ["Identity", "Add"]
     assert result.report["verification"]["runs"]
+
+
+def test_a_seed_asks_for_verification(client):
+    assert client.optimize(parse(DOUBLE), seed=0).report["verification"]["runs"]
+
+
+def test_a_pipeline_as_a_path_is_a_file(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine").write_text('stages { name: "only" passes { name: "remove-dead-code" } }')
+    result = client.optimize(parse(DOUBLE), pipeline=Path("mine"))
+    assert operators(result.model) == ["Identity", "Add"]
 
 
 def test_compile_and_load(client, tmp_path):

@@ -115,7 +115,7 @@ TEST(Api, RunsStridedInputsAndProfiles) {
   std::vector<rt::Output> outputs;
   {
     rt::Context context(rt::Bundle(SCALE_BUNDLE), 2);
-    outputs = context.Run(inputs, /*profile=*/true);
+    outputs = context.Run(inputs, {.profile = true});
     EXPECT_EQ(context.step_profile(1)->calls, 1);
     EXPECT_EQ(context.step_profile(1)->flops, 12);
     EXPECT_GT(context.step_profile(1)->nanoseconds, 0);

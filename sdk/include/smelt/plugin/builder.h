@@ -77,7 +77,6 @@ class Builder : public Context {
 
   // An int64 tensor that holds the dimensions at run time: a constant, or computed from shapes.
   Value Dims(const std::vector<Dim>& dims) { return Dims(dims, {std::ssize(dims)}); }
-  Value ScalarDim(Dim dim) { return Dims({dim}, {}); }
   Value Dims(const std::vector<Dim>& dims, const std::vector<int64_t>& shape) {
     return Value(abi::host->build_dims(call(), abi::ArrayOf<const SmeltDim>(dims.data()),
                                        shape.data(), shape.size()));
