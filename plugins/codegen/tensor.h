@@ -1,6 +1,7 @@
 // What code generation asks about the graph's tensors.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -19,6 +20,7 @@ inline ir::Scalar ComputedScalar(Value value) { return Widened(StoredScalar(valu
 
 inline Dim BytesOf(Value value) { return Product(value.shape()) * BytesOf(value.element_type()); }
 inline Dim RoundUp(Dim size, int64_t multiple) { return CeilDiv(size, multiple) * multiple; }
+inline int64_t TypicalCount(Dim extent) { return std::max<int64_t>(1, Typical(extent)); }
 inline bool IsMultiple(Dim size, int64_t of) { return Mod(size, of) == 0; }
 
 // The node's attribute "axis", counted from the front of its first input.

@@ -1,7 +1,9 @@
 #include "plugins/fusion/cost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
+#include <utility>
 
 #include "plugins/fusion/role.h"
 
@@ -16,7 +18,8 @@ constexpr double kLaneByLane = 24;
 constexpr double kLibraryCall = 200;
 constexpr double kStreamedByte = 0.5;  // Of each element, from beyond the first-level cache.
 constexpr double kStoreOverLoad = 1.5;
-constexpr double kLaunch = 2000;  // With the weight of one element.
+constexpr double kMostStreams = 4;  // Further reads, as by overlapping windows, hit the cache.
+constexpr double kLaunch = 2000;    // With the weight of one element.
 
 double LoadOf(Value value) {
   return kStreamedByte * static_cast<double>(BytesOf(value.element_type()));
@@ -26,8 +29,15 @@ double ArithmeticOf(Node node) {
   if (RoleOf(node) == Role::kView) return 0;
   if (node.Is("Concat")) return kSimple * static_cast<double>(node.input_count());
   if (node.Is("Gather")) {
-    const int64_t axis = node.attribute("axis").Int(0);
-    return axis == -1 || axis == node.input(0).rank() - 1 ? kLaneByLane : 0;
+    // Vectors run along the last axis, or along the channels of an image.
+    const int64_t rank = node.input(0).rank();
+    const int64_t axis = (node.attribute("axis").Int(0) + rank) % rank;
+    return axis == rank - 1 || (axis == 1 && rank > 3) ? kLaneByLane : kSimple;
+  }
+  if (node.Is("Pow")) {
+    const double exponent = node.input(1).scalar().value_or(0);
+    if (exponent == 2 || exponent == 3) return (exponent - 1) * kSimple;
+    if (exponent == -1 || std::abs(exponent) == 0.5) return 2 * kDivision;
   }
   if (node.IsAny({"GatherElements", "GatherND"})) return kLaneByLane;
   if (node.IsAny({"Add",        "Sub",        "Mul",       "Neg",      "Abs",
@@ -49,11 +59,8 @@ double ArithmeticOf(Node node) {
 }  // namespace
 
 CostModel::Recipe CostModel::OfOperand(Value operand, Node user) const {
-  if (operand.element_count() == 1) return {};
   const bool is_broadcast = RoleOf(user) == Role::kElementwise || user.Is("Expand");
-  if (is_broadcast && ElementsOf(operand) < ElementsOf(user.output())) {
-    return {.arithmetic = kSimple};
-  }
+  if (is_broadcast && ElementsOf(operand) < ElementsOf(user.output())) return {};  // It is cached.
   const auto recipe = recipes_.find(operand);
   const std::vector<Use> uses = operand.uses();
   const bool shares_kernel =
@@ -79,6 +86,7 @@ void CostModel::Note(Node node) {
 }
 
 bool CostModel::FavorsFusing(Node node, const std::vector<std::vector<Site>>& regions) const {
+  const Value value = node.output();
   double computed = 0;
   double read = 0;  // A second pass over a row finds it in the cache.
   for (const std::vector<Site>& sites : regions) {
@@ -86,10 +94,10 @@ bool CostModel::FavorsFusing(Node node, const std::vector<std::vector<Site>>& re
     std::set<std::pair<int, int64_t>> passes;
     for (const Site& site : sites) {
       if (passes.emplace(site.view, site.pass).second) computed += site.elements;
-      if (views.insert(site.view).second) read += site.elements;
+      if (views.insert(site.view).second)
+        read += std::min(site.elements, kMostStreams * ElementsOf(value));
     }
   }
-  const Value value = node.output();
   const auto [arithmetic, loads] = recipes_.at(value);
   const double kernel = ElementsOf(value) * (arithmetic + loads + kStoreOverLoad * LoadOf(value));
   return computed * arithmetic + read * loads <= kLaunch + kernel + read * LoadOf(value);

@@ -132,7 +132,7 @@ class Grouping {
 
   // Whether the loop nest has a place for what follows from a reduction.
   bool HasPlaceFor(Node node, const Site& site, const Group& group) const {
-    if (site.repeated || !site.in_loop || group.reductions >= kMostReductions) return false;
+    if (!site.in_loop || group.reductions >= kMostReductions) return false;
     if (RoleOf(node) == Role::kReduction && site.row_axes > 0) {
       return RowAxes(node.output().shape(), node.input(0).shape()) > 0;
     }

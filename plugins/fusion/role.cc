@@ -33,9 +33,9 @@ int64_t RowAxes(const Shape& part, const Shape& whole) {
   return std::all_of(row, part.end(), [](Dim size) { return size == 1; }) ? part.end() - row : 0;
 }
 
-double ElementsOf(Value value) {
+double ElementsOf(const Shape& shape) {
   double elements = 1;
-  for (Dim dim : value.shape()) elements *= static_cast<double>(std::max<int64_t>(1, Typical(dim)));
+  for (Dim dim : shape) elements *= static_cast<double>(std::max<int64_t>(1, Typical(dim)));
   return elements;
 }
 

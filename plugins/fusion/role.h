@@ -23,7 +23,8 @@ Role RoleOf(Node node);
 // such an operand once for each row.
 int64_t RowAxes(const Shape& part, const Shape& whole);
 
-// How many elements the value typically has, and at least one.
-double ElementsOf(Value value);
+// How many elements there typically are, and at least one.
+double ElementsOf(const Shape& shape);
+inline double ElementsOf(Value value) { return ElementsOf(value.shape()); }
 
 }  // namespace smelt::fusion

@@ -1,5 +1,6 @@
 #include "plugins/fusion/site.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "plugins/fusion/role.h"
@@ -11,17 +12,17 @@ namespace {
 // in batches, and threads mostly take different ones.
 constexpr double kGatheringsForWeights = 4;
 constexpr double kGatheringsForBatches = 2;
+constexpr double kRowsInBlock = 256;  // The right operand is gathered for each block.
 
-Site OfOperand(Node contraction, size_t index, int view) {
+// How often each element of an operand is asked for.
+double Gatherings(Node contraction, size_t index) {
   const Value right = contraction.input(1);
-  double taps = 1;
-  for (int64_t axis = 2; contraction.Is("Conv") && axis < right.rank(); ++axis) {
-    taps *= static_cast<double>(Typical(right.dim(axis)));
-  }
-  const double times = right.is_constant() ? kGatheringsForWeights : kGatheringsForBatches;
-  return {.view = view,
-          .elements = ElementsOf(contraction.input(index)) * taps * times,
-          .repeated = taps > 1};
+  const bool is_conv = contraction.Is("Conv");
+  const auto size = [&](int64_t axis) { return ElementsOf(Shape{right.dim(axis)}); };
+  const double threads = right.is_constant() ? kGatheringsForWeights : kGatheringsForBatches;
+  if (index == 0) return is_conv ? threads * ElementsOf(right) / size(0) / size(1) : threads;
+  const double columns = is_conv ? size(0) : ElementsOf(right) / size(right.rank() > 1 ? -2 : 0);
+  return std::max(threads, ElementsOf(contraction.output()) / columns / kRowsInBlock);
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ Site Sites::Broadcast(Value input, Value output, const Site& site) {
   inner.row_axes = site.in_rows ? RowAxes(input.shape(), output.shape()) : 0;
   if (inner.row_axes == 0) {
     inner.in_rows = false;
-    inner.repeated |= Product(input.shape()) != Product(output.shape());
+    inner.in_loop &= Product(input.shape()) == Product(output.shape());
   } else {
     inner.elements = site.elements / ElementsOf(output) * ElementsOf(input);
   }
@@ -79,13 +80,12 @@ Site Sites::OfInput(Node user, size_t index, Site site) {
       inner.elements = site.elements / ElementsOf(output) * ElementsOf(input);
       break;
     case Role::kContraction:
-      return OfOperand(user, index, inner.view);
+      return {.view = inner.view, .elements = ElementsOf(input) * Gatherings(user, index)};
     case Role::kSelection:
       inner.in_loop = false;
-      inner.repeated |= !user.IsAny({"Pad", "Concat"});
       break;
     default:
-      inner.repeated |= user.Is("smelt.Windows");
+      inner.in_loop &= !user.Is("smelt.Windows");
   }
   return inner;
 }

@@ -11,12 +11,11 @@
 namespace smelt::fusion {
 
 struct Site {
-  int view = 0;           // Equal views ask for the same elements of a row.
-  int64_t pass = -1;      // The reduction whose own loop asks for them, if any.
-  double elements = 1;    // How many it asks for in all, at typical sizes.
-  bool repeated = false;  // Each element is asked for many times.
-  bool in_rows = false;   // Its rows are the loop nest's, so what a row shares is computed once.
-  bool in_loop = false;   // A plain, unconditional loop nest, where a reduction can run.
+  int view = 0;          // Equal views ask for the same elements of a row.
+  int64_t pass = -1;     // The reduction whose own loop asks for them, if any.
+  double elements = 1;   // How many it asks for in all, at typical sizes.
+  bool in_rows = false;  // Its rows are the loop nest's, so what a row shares is computed once.
+  bool in_loop = false;  // A plain loop nest asks once for each element, so a reduction can run.
   bool is_result = false;
   int64_t row_axes = 0;  // Of the broadcast that it is behind.
 

@@ -17,11 +17,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.bench.compiled import Compile, Costs, Generation, Speed
 from tests.bench.engines import PEERS
 from tests.bench.models import EXPORTERS, MODELS, Export
 from tests.bench.optimizers import OPTIMIZERS
+from tests.bench.rewritten import Optimize, Optimizers, Slowdown
 from tests.bench.scale import Scale
-from tests.bench.sections import Compile, Costs, Generation, Optimize, Optimizers, Slowdown, Speed
 from tests.bench.variants import Avx2, Bf16
 from tests.bench.workbench import RESULTS, Workbench
 from tests.isolation import Failed

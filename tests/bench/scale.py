@@ -11,8 +11,11 @@ import smelt
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.bench.race import runner
-from tests.bench.sections import Section, count_nodes
+from tests.bench.rewritten import count_nodes
+from tests.bench.section import Section
 from tests.bench.workbench import RESULTS, checked_error
+
+HEAVY_WIDTH = 8192
 
 
 def model_of(nodes, weights, width):
@@ -47,7 +50,7 @@ def write_deep(count, folder):
     return folder / "model.onnx"
 
 
-def write_heavy(folder, layers=9, width=8192):
+def write_heavy(folder, layers=9, width=HEAVY_WIDTH):
     """2.4 GB of external weights, behind symbolic links as in a model hub's cache."""
     random, nodes, weights = np.random.default_rng(0), [], []
     for name in ("blobs", "snapshot"):
@@ -119,8 +122,10 @@ class Scale(Section):
         model = Made("heavy", write_heavy(folder))
         self.add_row(model, folder, 1)
         self.bench.daemon.smelt("compile", model.path, "-o", folder / "bundle")
-        x = expected = np.random.default_rng(1).standard_normal((2, 8192), np.float32)
-        for matrix in np.memmap(folder / "blobs" / "data", np.float32, "r").reshape(-1, 8192, 8192):
+        x = expected = np.random.default_rng(1).standard_normal((2, HEAVY_WIDTH), np.float32)
+        for matrix in np.memmap(folder / "blobs" / "data", np.float32, "r").reshape(
+            -1, HEAVY_WIDTH, HEAVY_WIDTH
+        ):
             expected = np.asarray(expected @ matrix)
         with runner("onnxruntime", folder / "out.onnx", 0) as optimized:
             checked_error(optimized.call("feed", {"x0": x}), expected, "optimized")

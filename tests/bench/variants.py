@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 from tests.bench.race import paired_ratio, race, runner
-from tests.bench.sections import Section
+from tests.bench.section import Section
 from tests.bench.workbench import TOLERANCE, checked_error
 
 

@@ -14,7 +14,8 @@ using ir::Expr;
 const ElementRule* FindElementRule(Node node) {
   static const auto* const kByOperator = [] {
     auto* rules = new std::unordered_map<std::string_view, const ElementRule*>;
-    for (const auto family : {ElementwiseRules(), MovementRules(), ReductionRules()}) {
+    for (const auto family :
+         {ConvolutionRules(), ElementwiseRules(), MovementRules(), ReductionRules()}) {
       for (const ElementRule& rule : family) rules->emplace(rule.op, &rule);
     }
     return rules;

@@ -82,6 +82,7 @@ struct ElementRule {
 };
 
 // One list for each file of this folder.
+std::span<const ElementRule> ConvolutionRules();
 std::span<const ElementRule> ElementwiseRules();
 std::span<const ElementRule> MovementRules();
 std::span<const ElementRule> ReductionRules();

@@ -210,7 +210,7 @@ void Run::WriteStep(Node node, const std::vector<Value>& dead) {
     return;
   }
   const auto task_work = static_cast<double>(Typical(step.flops + region.Bytes())) /
-                         static_cast<double>(std::max<int64_t>(1, Typical(step.launches[0].tasks)));
+                         static_cast<double>(TypicalCount(step.launches[0].tasks));
   if (!MayJoinBatch(node, step, task_work)) RunBatch();
   if (batch_.launches == 0) batch_.task_work = task_work;
 

@@ -21,8 +21,6 @@ constexpr int kMostLanes = 128;
 constexpr int kMostWideLanes = 64;
 constexpr int64_t kWidestVectorBytes = kMostLanes * kWordBytes;
 
-int64_t Trips(Dim extent) { return std::max<int64_t>(1, Typical(extent)); }
-
 }  // namespace
 
 Scalar StoredBits(Scalar stored) {
@@ -127,7 +125,8 @@ void Kernel::ForEachPart(const Shape& grid, int64_t most_parts,
   launch_.most_parts = most_parts;
   const Expr parts = most_parts > 1 ? Word({Argument::Kind::kParts}) : code_.Int(1);
   code_.For(
-      code_.Parameter(kBegin), code_.Parameter(kEnd), 1, Trips(launch_.tasks), [&](Expr number) {
+      code_.Parameter(kBegin), code_.Parameter(kEnd), 1, TypicalCount(launch_.tasks),
+      [&](Expr number) {
         const Expr part = most_parts > 1 ? number / Max(Emit(launch_.tasks), 1) : code_.Int(0);
         const Index task = indices_.Below(number - part * Emit(launch_.tasks), Size(launch_.tasks));
         body(indices_.Unflatten(task, Sizes(grid)), part, parts);
@@ -135,7 +134,7 @@ void Kernel::ForEachPart(const Shape& grid, int64_t most_parts,
 }
 
 void Kernel::Loop(Dim extent, const LoopBody& body) {
-  code_.For(code_.Int(0), Emit(extent), 1, Trips(extent),
+  code_.For(code_.Int(0), Emit(extent), 1, TypicalCount(extent),
             [&](Expr counter) { body(indices_.Below(counter, Size(extent))); });
 }
 
@@ -159,7 +158,7 @@ void Kernel::VectorLoop(Dim extent, int lanes, const LoopBody& body, std::option
   const Expr begin = part ? part->begin : code_.Int(0);
   const bool is_shortened = !part && extent == shortened_;
   Expr end = is_shortened ? shortened_end_ : Emit(extent);
-  int64_t span = Trips(extent);
+  int64_t span = TypicalCount(extent);
   if (part) {
     end = IsMultiple(extent, part->size) ? begin + part->size : Min(begin + part->size, end);
     span = std::min(span, part->size);

@@ -14,9 +14,14 @@ std::vector<Use> Readers(const Use& use) {
                                      : std::vector{use};
 }
 
+// Directly, or through what is computed as the convolution reads.
 bool IsConvolved(const Use& use) {
-  const Node reader = use.node.Is("Pad") ? use.node.output().only_user() : use.node;
-  return use.index == 0 && reader.Is("Conv") && Typical(reader.input(0).dim(1)) >= kManyChannels;
+  const Node reader = use.node;
+  if (reader.Is("Conv")) return use.index == 0 && Typical(reader.input(0).dim(1)) >= kManyChannels;
+  const bool passes_it_on =
+      reader.IsAny({"Pad", "Concat"}) || (reader && reader.op_class() == OpClass::kElementwise);
+  return passes_it_on && reader.input(use.index).rank() == reader.output().rank() &&
+         reader.output().has_one_use() && IsConvolved(reader.output().uses()[0]);
 }
 
 // As a group normalization does, to reduce over channels and positions at once.

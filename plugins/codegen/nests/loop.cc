@@ -80,8 +80,7 @@ class NestWriter {
                                            Product(Slice(node.input(1).shape(), 1, input.size()))
                                      : Product(input);
     flops_ += node.Is("Conv") ? work * 2 : work;
-    work_per_element_ =
-        std::max(work_per_element_, Typical(work) / std::max<int64_t>(1, Typical(Product(shape_))));
+    work_per_element_ = std::max(work_per_element_, Typical(work) / TypicalCount(Product(shape_)));
     has_reduction_ = true;
     if (node.Is("Conv") || input.size() != shape_.size()) return;
     for (int axis = 0; axis < std::ssize(shape_); ++axis) {
@@ -187,8 +186,8 @@ class NestWriter {
     }
     const size_t vector = nest.vector_loop;
     const Shape inner = Slice(extents, vector + 1, extents.size());
-    const int64_t element_work = work_per_element_ * (nest.across ? lanes_ : 1) *
-                                 std::max<int64_t>(1, Typical(Product(inner)));
+    const int64_t element_work =
+        work_per_element_ * (nest.across ? lanes_ : 1) * TypicalCount(Product(inner));
     // A GPU hides its latency behind other warps, so there a task is a single vector.
     const bool is_fine = vectors_.spans_threads();
     const int64_t chunk =

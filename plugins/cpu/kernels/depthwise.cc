@@ -37,7 +37,7 @@ class DepthwiseWriter {
         width_(conv.input(1).dim(-1).constant().value()),
         kernel_(machine.target.vector_bytes),
         elements_(kernel_, region) {
-    const int64_t outputs = std::max<int64_t>(1, Typical(shape_.back()));
+    const int64_t outputs = TypicalCount(shape_.back());
     run_ = ir::CeilDiv(outputs, ir::CeilDiv(outputs, kLongestRun));
   }
 

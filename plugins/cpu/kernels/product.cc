@@ -74,9 +74,7 @@ class ProductWriter {
     Memory right;
   };
 
-  int64_t DepthBytes() const {
-    return std::max<int64_t>(1, Typical(depth_)) * BytesOf(tile_.scalar());
-  }
+  int64_t DepthBytes() const { return TypicalCount(depth_) * BytesOf(tile_.scalar()); }
 
   PanelOrder ChooseOrder(const Target& target) const {
     PanelOrder order{.columns = tile_.columns(),

@@ -15,7 +15,9 @@ import numpy as np
 import pytest
 import smelt
 
-BUILD = Path(__file__).parents[3] / "build"
+from tests.programs import ROOT
+
+BUILD = ROOT / "build"
 BUNDLE = BUILD / "tests/scale.smelt"
 
 
