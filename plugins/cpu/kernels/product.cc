@@ -65,7 +65,6 @@ class ProductWriter {
  private:
   struct Task {
     Index matrix;
-
     Index group;
     Expr first_row;
     Expr rows;
@@ -105,7 +104,7 @@ class ProductWriter {
     return operands_.constant_right ? std::optional(panel.At(elements)) : std::nullopt;
   }
 
-  // A panel's block stays in the first-level cache while the rows pass.
+  // A panel's block stays cached while the rows pass.
   void WriteDeep(Elements& elements, const Task& task) const {
     Kernel& kernel = elements.kernel();
     const Memory all_sums =
@@ -165,7 +164,6 @@ class ProductWriter {
     if (operands_.dense_left && StoredScalar(operands_.dense_left) == tile_.scalar() &&
         !tile_.pairs_steps()) {
       const Tile::Rows all{kernel.Input(operands_.dense_left), kernel.Emit(depth_)};
-
       return {all.At(matrix + task.first_row), all.stride};
     }
     const Dim stride = PaddedStride(operands_.depth);

@@ -38,6 +38,20 @@ Expr Accumulate(Products products, Expr left, Expr right, Expr sum) {
   return MulAdd(first(left), first(right), MulAdd(second(left), second(right), sum));
 }
 
+// The lines that `kUnroll` steps pass, and no more: asking again for a line that is on its way
+// delays the tile's own loads.
+void PrefetchShare(ir::Builder& code, Expr k, int64_t panel_row_bytes) {
+  const Expr step = code.Parameter(kAheadStep);
+  const Expr ahead = Advance(code.Parameter(kAhead), k * step);
+  code.Prefetch(ahead, 2);
+  code.If(step > kCacheLine / kUnroll, [&] {
+    // Enough for three tiles to cover a panel between them; fewer wait on memory anyway.
+    const Expr bytes = Min(step, ir::CeilDiv(panel_row_bytes, 3)) * kUnroll;
+    code.For(code.Int(kCacheLine), bytes, kCacheLine, 1,
+             [&](Expr offset) { code.Prefetch(Advance(ahead, offset), 2); });
+  });
+}
+
 void WriteTile(ir::Builder& code, Products products, ir::Type vector, int rows, int vectors) {
   const int64_t element_bytes = BytesOf(vector.scalar);
   const int64_t vector_bytes = element_bytes * vector.lanes;
@@ -72,12 +86,7 @@ void WriteTile(ir::Builder& code, Products products, ir::Type vector, int rows, 
   const Expr depth = code.Parameter(kDepth);
   const Expr unrolled_depth = depth & -kUnroll;
   code.For(code.Int(0), unrolled_depth, kUnroll, 1, [&](Expr k) {
-    const Expr ahead = Advance(code.Parameter(kAhead), k * code.Parameter(kAheadStep));
-    // Enough for three tiles to cover a panel between them; fewer wait on memory anyway.
-    for (int64_t line = 0; line < ir::CeilDiv(kUnroll * vectors * vector_bytes, 3 * kCacheLine);
-         ++line) {
-      code.Prefetch(Advance(ahead, line * kCacheLine), 2);
-    }
+    PrefetchShare(code, k, vectors * vector_bytes);
     for (int64_t unrolled = 0; unrolled < kUnroll; ++unrolled) step(k, unrolled);
   });
   code.For(unrolled_depth, depth, 1, 1, [&](Expr k) { step(k, 0); });
