@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "absl/strings/str_format.h"
+#include "nlohmann/json.hpp"
 #include "sdk/cli/bundle_command.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/fma_peak.h"
@@ -22,7 +23,49 @@ struct BenchFlags : BundleFlags {
   std::vector<std::string> shapes;
   std::optional<double> seconds;
   bool profile = false;
+  bool json = false;
 };
+
+struct Measurement {
+  std::string target;
+  int64_t threads;
+  std::vector<std::pair<const SmeltRtTensorInfo*, const DLTensor*>> inputs;
+  size_t runs;
+  double first, fastest, median, p90;  // seconds
+  double peak;                         // FLOP/s, or 0 if it was not measured
+  const Profile* profile;
+};
+
+void PrintText(const Measurement& measured) {
+  if (measured.profile != nullptr) measured.profile->Print(measured.peak);
+  for (const auto& [info, tensor] : measured.inputs) {
+    absl::PrintF("%s: %s\n", Printable(info->name), DescribeTensor(*info, *tensor));
+  }
+  absl::PrintF("%s, %d thread%s, %d runs\n", Printable(measured.target), measured.threads,
+               measured.threads == 1 ? "" : "s", measured.runs);
+  absl::PrintF("median %.4g ms, fastest %.4g ms, 90th percentile %.4g ms, first run %.4g ms\n",
+               measured.median * 1e3, measured.fastest * 1e3, measured.p90 * 1e3,
+               measured.first * 1e3);
+}
+
+void PrintJson(const Measurement& measured) {
+  using Json = nlohmann::ordered_json;
+  Json json = {{"target", measured.target},
+               {"threads", measured.threads},
+               {"shapes", Json::object()},
+               {"runs", measured.runs},
+               {"seconds",
+                {{"first", measured.first},
+                 {"fastest", measured.fastest},
+                 {"median", measured.median},
+                 {"p90", measured.p90}}}};
+  for (const auto& [info, tensor] : measured.inputs) {
+    json["shapes"][info->name] = std::vector<int64_t>(tensor->shape, tensor->shape + tensor->ndim);
+  }
+  if (measured.peak > 0) json["peak_flops_per_second"] = measured.peak;
+  if (measured.profile != nullptr) json["steps"] = measured.profile->ToJson();
+  absl::PrintF("%s\n", json.dump(1, ' ', true));
+}
 
 double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -53,19 +96,21 @@ absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Contex
     if (flags.profile) profile.AddLastRun(context);
   }
   peak = std::max(peak, measure_peak());
-
-  if (flags.profile) profile.Print(peak);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] == nullptr) continue;
-    const SmeltRtTensorInfo& info = *bundle.inputs()[i];
-    absl::PrintF("%s: %s\n", Printable(info.name), DescribeTensor(info, *inputs[i]));
-  }
   std::sort(times.begin(), times.end());
-  absl::PrintF("%s, %d thread%s, %d runs\n", Printable(bundle.target()), context.threads(),
-               context.threads() == 1 ? "" : "s", times.size());
-  absl::PrintF("median %.4g ms, fastest %.4g ms, 90th percentile %.4g ms, first run %.4g ms\n",
-               times[times.size() / 2] * 1e3, times.front() * 1e3,
-               times[times.size() * 9 / 10] * 1e3, first * 1e3);
+
+  Measurement measured{.target = bundle.target(),
+                       .threads = context.threads(),
+                       .runs = times.size(),
+                       .first = first,
+                       .fastest = times.front(),
+                       .median = times[times.size() / 2],
+                       .p90 = times[times.size() * 9 / 10],
+                       .peak = peak,
+                       .profile = flags.profile ? &profile : nullptr};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] != nullptr) measured.inputs.emplace_back(bundle.inputs()[i], inputs[i]);
+  }
+  flags.json ? PrintJson(measured) : PrintText(measured);
   return absl::OkStatus();
 }
 
@@ -81,7 +126,8 @@ Command BenchCommand() {
                  {"--shape", "INPUT=1,3,640,640", &flags->shapes, "All the sizes of an input"},
                  {"--seconds", "S", &flags->seconds, "How long to run; the default is 1"},
                  {"--profile", "", &flags->profile,
-                  "Show each step's time, source nodes and share of the machine's peak"}}},
+                  "Show each step's time, source nodes and share of the machine's peak"},
+                 {"--json", "", &flags->json, "Print the figures as JSON"}}},
       flags, Bench);
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "nlohmann/json.hpp"
 #include "sdk/support/command_line.h"
 
 namespace smelt::cli {
@@ -63,20 +64,40 @@ void Profile::AddLastRun(const rt::Context& context) {
   }
 }
 
-void Profile::Print(double peak) {
-  std::vector<Row> steps;
-  std::map<std::string, Row> by_kind;
-  Row total{"all"};
+std::vector<std::pair<const SmeltRtStepInfo*, SmeltRtStepProfile>> Profile::Medians() const {
+  std::vector<std::pair<const SmeltRtStepInfo*, SmeltRtStepProfile>> medians;
   for (size_t step = 0; step < runs_.size(); ++step) {
-    const SmeltRtStepInfo& info = *bundle_.steps()[step];
-    std::vector<SmeltRtStepProfile>& runs = runs_[step];
+    std::vector<SmeltRtStepProfile> runs = runs_[step];
     const auto median = runs.begin() + runs.size() / 2;
     std::nth_element(runs.begin(), median, runs.end(),
                      [](const auto& a, const auto& b) { return a.nanoseconds < b.nanoseconds; });
-    if (median->calls == 0) continue;
-    steps.emplace_back(Row{info.name, DescribeNodes(info)}).Add(*median);
-    by_kind.try_emplace(info.kind, Row{info.kind}).first->second.Add(*median);
-    total.Add(*median);
+    if (median->calls > 0) medians.emplace_back(bundle_.steps()[step], *median);
+  }
+  return medians;
+}
+
+nlohmann::ordered_json Profile::ToJson() const {
+  nlohmann::ordered_json steps = nlohmann::ordered_json::array();
+  for (const auto& [info, median] : Medians()) {
+    steps.push_back(
+        {{"name", info->name},
+         {"kind", info->kind},
+         {"nodes", std::vector<std::string>(info->nodes, info->nodes + info->node_count)},
+         {"seconds", median.nanoseconds * 1e-9},
+         {"flops", median.flops},
+         {"bytes", median.bytes}});
+  }
+  return steps;
+}
+
+void Profile::Print(double peak) const {
+  std::vector<Row> steps;
+  std::map<std::string, Row> by_kind;
+  Row total{"all"};
+  for (const auto& [info, median] : Medians()) {
+    steps.emplace_back(Row{info->name, DescribeNodes(*info)}).Add(median);
+    by_kind.try_emplace(info->kind, Row{info->kind}).first->second.Add(median);
+    total.Add(median);
   }
 
   std::vector<Row> kinds;

@@ -1,9 +1,11 @@
-// The tables of `smelt bench --profile`.
+// What `smelt bench --profile` measures of each step.
 #ifndef SDK_CLI_PROFILE_H_
 #define SDK_CLI_PROFILE_H_
 
+#include <utility>
 #include <vector>
 
+#include "nlohmann/json_fwd.hpp"
 #include "smelt/runtime_cpp.h"
 
 namespace smelt::cli {
@@ -15,9 +17,13 @@ class Profile {
   void AddLastRun(const rt::Context& context);
 
   // Each step's median, then the sums by kind. `peak` is in FLOP/s.
-  void Print(double peak);
+  void Print(double peak) const;
+  nlohmann::ordered_json ToJson() const;
 
  private:
+  // The median run of each step that ran.
+  std::vector<std::pair<const SmeltRtStepInfo*, SmeltRtStepProfile>> Medians() const;
+
   const rt::Bundle& bundle_;
   std::vector<std::vector<SmeltRtStepProfile>> runs_;  // by step
 };

@@ -1,5 +1,6 @@
 """`smelt run` and `smelt bench`, on the bundle of tests/sdk/runtime/scale_module.c."""
 
+import json
 import re
 
 import numpy as np
@@ -49,6 +50,20 @@ def test_bench_binds_sizes():
     assert "x: float32[7, 1]\nindex: int64[7]\ncpu, 3 threads, 5 runs\nmedian" in text
     error = run_smelt("bench", BUNDLE, "--dim", "batch=7", status=1).stderr
     assert 'no dimension "batch"; it has rows' in error
+
+
+def test_bench_as_json():
+    flags = ("--shape", "x=500,1000", "--threads", 1, "--seconds", 0, "--json")
+    plain = json.loads(run_smelt("bench", BUNDLE, *flags).stdout)
+    seconds = plain.pop("seconds")
+    assert 0 < seconds["fastest"] <= seconds["median"] <= seconds["p90"]
+    shapes = {"x": [500, 1000], "index": [500]}
+    assert plain == {"target": "cpu", "threads": 1, "shapes": shapes, "runs": 5}
+
+    profiled = json.loads(run_smelt("bench", BUNDLE, *flags, "--profile").stdout)
+    step = next(step for step in profiled["steps"] if step["name"] == "scale_1")
+    assert (step["kind"], step["nodes"], step["flops"]) == ("elementwise", ["mul", "add"], 10**6)
+    assert profiled["peak_flops_per_second"] > 0
 
 
 def test_bench_profiles_each_step():
