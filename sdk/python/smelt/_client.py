@@ -10,9 +10,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from smelt._errors import JobError
 from smelt._model import Model
-from smelt._options import CompileOptions, OptimizeOptions, PathLike, to_flags
+from smelt._options import CompileOptions, OptimizeOptions, Options, PathLike, to_flags
 from smelt._program import find_program
 
 if TYPE_CHECKING:
@@ -104,13 +107,16 @@ class Client:
         command: str,
         model: PathLike | onnx.ModelProto,
         output: PathLike,
-        options: Mapping[str, object],
+        options: Options,
     ) -> dict[str, Any]:
-        flags = [*to_flags(options), f"--output={os.fspath(output)}", "--quiet", "--"]
-        if isinstance(model, str | os.PathLike):
-            return self._run(command, *flags, os.fspath(model))
         with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
-            return self._run(command, *flags, _write_model(model, folder))
+            if not isinstance(model, str | os.PathLike):
+                model = _write_model(model, folder)
+            inputs = _write_arrays(options.get("verify_inputs") or {}, folder)
+            flags = [*to_flags({**options, "verify_inputs": inputs}), "--quiet"]
+            return self._run(
+                command, *flags, f"--output={os.fspath(output)}", "--", os.fspath(model)
+            )
 
     def _run(self, command: str, *arguments: str) -> dict[str, Any]:
         done = subprocess.run(
@@ -175,3 +181,10 @@ def _write_model(model: onnx.ModelProto, folder: str) -> str:
     path = os.path.join(folder, "model.onnx")
     onnx.save(model, path, save_as_external_data=external, location="model.onnx.data")
     return path
+
+
+def _write_arrays(arrays: Mapping[str, ArrayLike], folder: str) -> dict[str, Path]:
+    paths = {name: Path(folder, f"{number}.npy") for number, name in enumerate(arrays)}
+    for name, path in paths.items():
+        np.save(path, arrays[name], allow_pickle=False)
+    return paths

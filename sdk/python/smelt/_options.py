@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from numpy.typing import ArrayLike
+
 PathLike = str | os.PathLike[str]
 
 
@@ -20,6 +22,7 @@ class Options(TypedDict, total=False):
     outputs: Sequence[str]
     freeze_initializers: bool
     verify: bool
+    verify_inputs: Mapping[str, ArrayLike]
     tolerance: float
     seed: int
     no_cache: bool
@@ -46,6 +49,7 @@ _FLAGS = {
     "dims": "--dim",
     "shapes": "--shape",
     "separate_dims": "--separate-dim",
+    "verify_inputs": "--verify-input",
     "plugin_dirs": "--plugin-dir",
 }
 
@@ -70,7 +74,8 @@ def _is_list(value: object) -> bool:
 
 def _spell(value: Any) -> str:
     if isinstance(value, os.PathLike):
-        return os.path.abspath(value)  # Without a slash, a pipeline's file would be a name.
+        # Without a slash, a pipeline's file would be a name.
+        return os.path.abspath(os.fsdecode(value))
     if isinstance(value, bool):
         return str(value).lower()
     return ",".join(map(str, value)) if _is_list(value) else str(value)

@@ -45,6 +45,13 @@ def test_a_seed_asks_for_verification(client):
     assert client.optimize(parse(DOUBLE), seed=0).report["verification"]["runs"]
 
 
+def test_verifying_with_arrays(client):
+    result = client.optimize(parse(DOUBLE), verify_inputs={"x": np.ones((2, 11), np.float32).T})
+    assert [run["dims"] for run in result.report["verification"]["runs"]] == [{"n": 11}]
+    with pytest.raises(smelt.JobError, match=r"the given value is float64\[3,2\]"):
+        client.optimize(parse(DOUBLE), verify_inputs={"x": np.ones((3, 2))})
+
+
 def test_a_pipeline_as_a_path_is_a_file(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine").write_text('stages { name: "only" passes { name: "remove-dead-code" } }')
