@@ -2,11 +2,11 @@
 
 import math
 import statistics
-from pathlib import Path
 
 from tests.bench.race import paired_ratio, race, runner
 from tests.bench.section import Section
 from tests.bench.workbench import TOLERANCE, checked_error
+from tests.processor import has_feature
 
 
 class Variant(Section):
@@ -16,7 +16,7 @@ class Variant(Section):
 
     @classmethod
     def subjects(cls, exports):
-        if cls.feature in Path("/proc/cpuinfo").read_text().split():
+        if has_feature(cls.feature):
             return exports
         print(f"No section {cls.__name__.lower()}: this processor lacks {cls.feature}")
         return []

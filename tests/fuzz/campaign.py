@@ -2,12 +2,12 @@
 
 import platform
 import random
-from pathlib import Path
 
 from tests.fuzz.case import generate
 from tests.fuzz.judge import NoVerdict
 from tests.fuzz.shrink import shrink
 from tests.plugins.cuda import emulation
+from tests.processor import has_feature
 from tests.programs import ROOT
 
 FINDINGS = ROOT / "build" / "fuzz"
@@ -19,11 +19,10 @@ def target_flags():
     """For each kind of code that this machine can run, as often as it deserves."""
     if platform.machine() != "x86_64":
         return [("--target", "cpu:aarch64")]
-    features = Path("/proc/cpuinfo").read_text().split()
     v2, v3, v4 = (("--target", f"cpu:x86-64-v{level}") for level in (2, 3, 4))
-    if "avx2" not in features:
+    if not has_feature("avx2"):
         return [v2]
-    if "avx512vl" not in features:
+    if not has_feature("avx512vl"):
         v4 = (*v3, "--option", "cpu.tile-like=x86-64-v4")
     return [v2, v3, v3, v3, v4, v4]
 

@@ -9,6 +9,7 @@ import pytest
 from smelt import load
 
 from tests.bundles import manifest_of
+from tests.processor import has_feature
 from tests.text_models import save_case
 
 PRODUCTS = """
@@ -44,15 +45,20 @@ def compile_text(smelt, tmp_path):
     return build
 
 
-BF16 = ("--precision", "bf16", "--option", "cpu.tile-like=x86-64-v4")
+def ways_to_run_bf16():
+    narrowest = ("--target", "cpu:x86-64-v2") if platform.machine() == "x86_64" else ()
+    yield pytest.param(("--option", "cpu.tile-like=x86-64-v4", *narrowest), id="emulated")
+    if has_feature("avx512_bf16"):
+        yield pytest.param(("--target", "cpu:x86-64-v4"), id="instruction")
 
 
-def emulating_target():
-    return ("--target", "cpu:x86-64-v2") if platform.machine() == "x86_64" else ()
+@pytest.fixture(params=list(ways_to_run_bf16()))
+def bf16(request):
+    return ("--precision", "bf16", *request.param)
 
 
-def test_bf16_rounds_the_operands_and_sums_in_f32(compile_text):
-    model, bundle, _ = compile_text(PRODUCTS, *BF16, *emulating_target())
+def test_bf16_rounds_the_operands_and_sums_in_f32(compile_text, bf16):
+    model, bundle, _ = compile_text(PRODUCTS, *bf16)
     weights = {w.name: onnx.numpy_helper.to_array(w) for w in model.proto.graph.initializer}
     for feeds in model.feeds():
         values = feeds | weights
@@ -62,8 +68,8 @@ def test_bf16_rounds_the_operands_and_sums_in_f32(compile_text):
             assert np.linalg.norm(actual - expected) <= 2e-6 * np.linalg.norm(expected)
 
 
-def test_bf16_attention_rounds_its_weights_too(compile_text):
-    model, bundle, _ = compile_text(ATTENTION, *BF16, *emulating_target())
+def test_bf16_attention_rounds_its_weights_too(compile_text, bf16):
+    model, bundle, _ = compile_text(ATTENTION, *bf16)
     for feeds in model.feeds():
         weights = np.exp(rounded(feeds["q"]) @ rounded(feeds["k"]))
         expected = rounded(weights / weights.sum(-1, keepdims=True)) @ rounded(feeds["v"])
