@@ -3,13 +3,17 @@
 Each function imports its engine, which is not timed, and returns what loads a model.
 """
 
-import os
+import ctypes
 import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tests.bench.models import Feeds
+from tests.processor import has_feature
+from tests.programs import ROOT
+
+HIDE_AVX512 = ROOT / "build/tests/bench/libhide_avx512.so"
 
 Run = Callable[[Feeds], Sequence[np.ndarray]]
 # From a path, a thread count, and whether a run's outputs must outlast the next run.
@@ -41,9 +45,7 @@ def onnxruntime() -> Load:
     return load
 
 
-def openvino(precision: str = "f32", instructions: str = "") -> Load:
-    if instructions:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = instructions
+def openvino(precision: str = "f32") -> Load:
     sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its own stub, which sends nothing
     import openvino as ov
 
@@ -60,11 +62,17 @@ def openvino(precision: str = "f32", instructions: str = "") -> Load:
     return load
 
 
+def openvino_with_avx2() -> Load:
+    if has_feature("avx512f") and not ctypes.CDLL(HIDE_AVX512).HideAvx512():
+        raise RuntimeError("OpenVINO cannot be held to AVX2: this machine cannot trap CPUID")
+    return openvino()
+
+
 ENGINES = {
     "smelt": smelt,
     "onnxruntime": onnxruntime,
     "openvino": openvino,
-    "openvino-avx2": lambda: openvino(instructions="AVX2"),
+    "openvino-avx2": openvino_with_avx2,
     "openvino-bf16": lambda: openvino("bf16"),
 }
 PEERS = ("onnxruntime", "openvino")

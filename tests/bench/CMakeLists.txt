@@ -1,0 +1,5 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(hide_avx512 MODULE hide_avx512.c)
+  target_compile_definitions(hide_avx512 PRIVATE _GNU_SOURCE)
+  set_target_properties(hide_avx512 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
