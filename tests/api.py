@@ -33,9 +33,9 @@ class Api:
         self.channel = grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)])
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.methods = {}
-        pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(self.channel))
+        self.pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(self.channel))
         for service in ("Optimizer", "Blobs", "Admin"):
-            for method in pool.FindServiceByName(f"smelt.v1.{service}").methods:
+            for method in self.pool.FindServiceByName(f"smelt.v1.{service}").methods:
                 self.methods[method.name] = self._bind(method)
 
     def _bind(self, method):
