@@ -51,8 +51,7 @@ def with_seeded_weights(path, folder):
         graph.initializer.append(onnx.numpy_helper.from_array(weights, node.output[0]))
         graph.node.remove(node)
     # A softmax hides errors in all but the largest scores.
-    graph.output.append(onnx.ValueInfoProto(name=graph.node[-1].input[0]))
-    graph.output[-1].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    graph.output.append(float_tensor(graph.node[-1].input[0], None))
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
 
@@ -66,6 +65,27 @@ def fused_by_onnx_runtime(folder):
     assert fused.get_fused_operator_statistics()["Attention"] > 0
     fused.save_model_to_file(str(folder / "model.onnx"))
     return folder / "model.onnx"
+
+
+def cut_at_quantizers(fetch, folder):
+    """What each quantizer read becomes an output, and it reads a new input instead. Nothing is then
+    rounded twice, so the usual tolerance holds."""
+    model = onnx.load(fetch(folder))
+    graph = model.graph
+    quantizers = [node for node in graph.node if node.op_type == "DynamicQuantizeLinear"]
+    assert quantizers
+    graph.output.extend(float_tensor(node.input[0], [None] * 3) for node in quantizers)
+    activations = reference_runner(model)(feeds_for(graph, TEXT_SIZES[0]))[-len(quantizers) :]
+    leading = [dim.dim_param for dim in graph.input[0].type.tensor_type.shape.dim]
+    for node, activation in zip(quantizers, activations, strict=True):
+        node.input[0] += "/fed"
+        graph.input.append(float_tensor(node.input[0], [*leading, activation.shape[-1]]))
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def float_tensor(name, shape):
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
 def detr(_folder):
@@ -97,6 +117,9 @@ REAL_MODELS = {
     "xenova": RealModel(XENOVA("onnx/model.onnx"), TEXT_SIZES),
     "xenova-quantized": RealModel(
         XENOVA("onnx/model_quantized.onnx"), TEXT_SIZES, XENOVA("onnx/model.onnx")
+    ),
+    "xenova-cut": RealModel(
+        functools.partial(cut_at_quantizers, XENOVA("onnx/model_quantized.onnx")), TEXT_SIZES
     ),
     "fused-bert": RealModel(fused_by_onnx_runtime, TEXT_SIZES),
     "detr": RealModel(detr, ({0: 1, 2: 160, 3: 224}, {0: 2, 2: 97, 3: 75})),
