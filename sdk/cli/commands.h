@@ -12,6 +12,8 @@ Command RunCommand();
 Command BenchCommand();
 Command DescribeCommand();
 Command ReloadCommand();
+// `program` is read only when the command runs.
+Command CompletionCommand(const Command& program);
 
 }  // namespace smelt::cli
 

@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
               {.name = "plugin",
                .summary = "Start a plugin, or check one",
                .subcommands = {cli::NewPluginCommand(), cli::CheckPluginCommand()}},
+              cli::CompletionCommand(program),
           },
   };
   return smelt::RunProgram(program, argc, argv);

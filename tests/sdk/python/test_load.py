@@ -148,6 +148,23 @@ def test_threads_share_a_model(model):
         list(pool.map(lambda rows: check(model, feeds(rows, 300)), range(200)))
 
 
+def test_a_run_releases_the_gil():
+    # With so long an interval, the watcher sees the other thread only where that gives the lock up.
+    code = """
+import sys, threading, time, traceback
+model, inputs = smelt.load(path, threads=1), {"x": np.ones((999, 999), "f4"), "index": [2] * 999}
+sys.setswitchinterval(1000)
+runner = threading.Thread(target=lambda: [model.run(inputs).clear() for _ in range(2000)])
+runner.start()
+while frame := sys._current_frames().get(runner.ident):
+    if "smelt_rt_run(" in traceback.extract_stack(frame)[-1].line:
+        os._exit(0)
+    time.sleep(0.001)
+exit(1)
+"""
+    assert python(code) == 0
+
+
 def test_idle_workers_sleep(model):
     check(model, feeds(100, 100))
     time.sleep(0.05)

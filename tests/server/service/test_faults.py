@@ -1,6 +1,8 @@
 """Broken plugins, deadlines, cancellation and the end of processes."""
 
 import os
+import pty
+import select
 import signal
 import subprocess
 
@@ -72,6 +74,27 @@ def test_cancellation_and_deadlines_end_the_work(start_faulty, gate):
 
     assert refusal(api.optimize, **gate.job(), timeout=0.5)[0] == "DEADLINE_EXCEEDED"
     wait_for(lambda: not any(map(is_running, gate.entered())))
+
+
+def test_a_terminal_shows_the_step_and_ctrl_c_ends_it(start_faulty, gate, tmp_path):
+    model, out = samples.save_text(tmp_path / "m.onnxtxt"), tmp_path / "out.onnx"
+    command = [BIN / "smelt", "optimize", model, "-o", out, "--server", start_faulty().address]
+    screen, terminal = pty.openpty()
+    with (
+        open(screen, "rb", buffering=0) as screen,
+        open(terminal, "wb") as terminal,
+        subprocess.Popen([*command, *gate.flags], stderr=terminal) as cli,
+    ):
+        try:
+            worker, shown = gate.wait_for_job(), b""
+            while b"\r\x1b[Ksmelt: prepare.misbehave" not in shown:
+                assert select.select([screen], [], [], 30)[0], shown
+                shown += screen.read(4096)
+        finally:
+            cli.send_signal(signal.SIGINT)
+        assert cli.wait(30) == -signal.SIGINT
+    wait_for(lambda: not is_running(worker))
+    assert not out.exists()
 
 
 def test_a_job_whose_worker_is_killed_runs_again(start_faulty, gate):
