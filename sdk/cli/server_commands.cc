@@ -125,6 +125,7 @@ Command DescribeCommand() {
   Command command = {
       .name = "describe",
       .summary = "List a server's plugins, backends, pipelines, passes and limits",
+      .examples = "  smelt describe\n  smelt describe --server 127.0.0.1:7433 --json",
       .flags = {{"--json", "", as_json.get(), "Print it all as JSON"}},
       .run = [server, as_json] {
         return server->WithClient([&](Client& client) { return Describe(client, *as_json); });
@@ -138,6 +139,7 @@ Command ReloadCommand() {
   Command command = {
       .name = "reload",
       .summary = "Make a server read its plugins, pipelines and tokens again; for its admins",
+      .examples = "  smelt reload --server 127.0.0.1:7433 --token-file admin.token",
       .run = [server] {
         return server->is_remote() ? server->WithClient(Reload)
                                    : UsageError("--server is required");
