@@ -79,6 +79,7 @@ def test_cancellation_and_deadlines_end_the_work(start_faulty, gate):
 def test_a_terminal_shows_the_step_and_ctrl_c_ends_it(start_faulty, gate, tmp_path):
     model, out = samples.save_text(tmp_path / "m.onnxtxt"), tmp_path / "out.onnx"
     command = [BIN / "smelt", "optimize", model, "-o", out, "--server", start_faulty().address]
+    command = ["env", "--default-signal=INT", *command]  # background jobs inherit it as ignored
     screen, terminal = pty.openpty()
     with (
         open(screen, "rb", buffering=0) as screen,
