@@ -6,7 +6,7 @@
 int main(int argc, char** argv) {
   namespace cli = smelt::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // the write then fails, and what was written is removed
-  const smelt::Command program = {
+  smelt::Command program = {
       .name = "smelt",
       .summary = "Optimizes ONNX models, and compiles them to fast native code.",
       .examples =
@@ -23,8 +23,8 @@ int main(int argc, char** argv) {
               {.name = "plugin",
                .summary = "Start a plugin, or check one",
                .subcommands = {cli::NewPluginCommand(), cli::CheckPluginCommand()}},
-              cli::CompletionCommand(program),
           },
   };
+  program.subcommands.push_back(cli::CompletionCommand(program));
   return smelt::RunProgram(program, argc, argv);
 }
