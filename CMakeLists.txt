@@ -28,7 +28,7 @@ include(cmake/targets.cmake)
 enable_testing()
 
 foreach(folder IN ITEMS
-    proto sdk/include sdk/support sdk/runtime sdk/client sdk/cli sdk/python sdk/ort
+    proto sdk/include sdk/support sdk/runtime sdk/timing sdk/client sdk/cli sdk/python sdk/ort
     sdk/kit sdk/native
     server/graph server/ops server/onnx server/host server/pipeline server/store
     server/worker server/service

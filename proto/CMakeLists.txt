@@ -28,7 +28,7 @@ endfunction()
 smelt_proto_library(smelt_proto cpp smelt/v1/pipeline.proto smelt/v1/report.proto)
 target_link_libraries(smelt_proto PUBLIC protobuf::libprotobuf)
 
-set(services smelt/v1/blobs.proto smelt/v1/service.proto)
+set(services smelt/v1/blobs.proto smelt/v1/jobs.proto smelt/v1/service.proto)
 smelt_proto_library(smelt_service_proto cpp ${services})
 target_link_libraries(smelt_service_proto PUBLIC smelt_proto)
 

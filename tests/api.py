@@ -28,13 +28,17 @@ def result_of(events):
     return list(events)[-1].result
 
 
+def state_of(job):
+    return job.State.Name(job.state)
+
+
 class Api:
     def __init__(self, address, token=None):
         self.channel = grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)])
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.methods = {}
         self.pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(self.channel))
-        for service in ("Optimizer", "Blobs", "Admin"):
+        for service in ("Optimizer", "Jobs", "Blobs", "Admin"):
             for method in self.pool.FindServiceByName(f"smelt.v1.{service}").methods:
                 self.methods[method.name] = self._bind(method)
 
@@ -55,6 +59,13 @@ class Api:
 
     def optimize(self, **fields):
         return result_of(self.call("Optimize", **fields))
+
+    def submit(self, **fields):
+        """The id of a detached Optimize job."""
+        return self.call("SubmitJob", optimize=fields).id
+
+    def state(self, id):
+        return state_of(self.call("GetJob", id=id))
 
     def missing(self, *blobs):
         """The offset to upload from, by digest."""

@@ -1,5 +1,6 @@
 """Runs the built `smelt` and `smeltd`."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -31,6 +32,17 @@ def run_program(name, *args, status=0, env=None, timeout=60, **options):
 def run_smelt(*args, timeout=600, **options):
     """Without --server, that is with a private daemon."""
     return run_program("smelt", *args, timeout=timeout, **options)
+
+
+@contextlib.contextmanager
+def running_smelt(*args):
+    """For a test that disturbs it."""
+    command = ["env", "--default-signal=INT", BIN / "smelt", *map(str, args)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def wait_for(condition, seconds=30):

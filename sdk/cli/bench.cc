@@ -1,7 +1,7 @@
 // smelt bench: times a bundle, and with --profile each of its steps.
 
 #include <algorithm>
-#include <chrono>
+#include <limits>
 
 #include "absl/strings/str_format.h"
 #include "nlohmann/json.hpp"
@@ -13,11 +13,6 @@
 
 namespace smelt::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-constexpr size_t kLeastRuns = 5;
-constexpr size_t kMostRuns = 100'000;
 
 struct BenchFlags : BundleFlags {
   std::vector<std::string> dims;
@@ -32,21 +27,21 @@ struct Measurement {
   std::string target;
   int64_t threads;
   std::vector<std::pair<const SmeltRtTensorInfo*, const DLTensor*>> inputs;
-  size_t runs;
-  double first, fastest, median, p90;  // seconds
-  double peak;                         // FLOP/s, or 0 if it was not measured
-  const Profile* profile;
+  double first;  // seconds
+  RunTimes times;
+  double peak;  // FLOP/s, or 0 if it was not measured
+  const StepTimes* profile;
 };
 
 void PrintText(const Measurement& measured) {
-  if (measured.profile != nullptr) measured.profile->Print(measured.peak);
+  if (measured.profile != nullptr) PrintProfile(*measured.profile, measured.peak);
   for (const auto& [info, tensor] : measured.inputs) {
     absl::PrintF("%s: %s\n", Printable(info->name), DescribeTensor(*info, *tensor));
   }
   absl::PrintF("%s, %d thread%s, %d runs\n", Printable(measured.target), measured.threads,
-               measured.threads == 1 ? "" : "s", measured.runs);
+               measured.threads == 1 ? "" : "s", measured.times.runs);
   absl::PrintF("median %.4g ms, fastest %.4g ms, 90th percentile %.4g ms, first run %.4g ms\n",
-               measured.median * 1e3, measured.fastest * 1e3, measured.p90 * 1e3,
+               measured.times.median * 1e3, measured.times.fastest * 1e3, measured.times.p90 * 1e3,
                measured.first * 1e3);
 }
 
@@ -55,22 +50,18 @@ void PrintJson(const Measurement& measured) {
   Json json = {{"target", measured.target},
                {"threads", measured.threads},
                {"shapes", Json::object()},
-               {"runs", measured.runs},
+               {"runs", measured.times.runs},
                {"seconds",
                 {{"first", measured.first},
-                 {"fastest", measured.fastest},
-                 {"median", measured.median},
-                 {"p90", measured.p90}}}};
+                 {"fastest", measured.times.fastest},
+                 {"median", measured.times.median},
+                 {"p90", measured.times.p90}}}};
   for (const auto& [info, tensor] : measured.inputs) {
     json["shapes"][info->name] = std::vector<int64_t>(tensor->shape, tensor->shape + tensor->ndim);
   }
   if (measured.peak > 0) json["peak_flops_per_second"] = measured.peak;
-  if (measured.profile != nullptr) json["steps"] = measured.profile->ToJson();
+  if (measured.profile != nullptr) json["steps"] = ProfileJson(*measured.profile);
   absl::PrintF("%s\n", json.dump(1, ' ', true));
-}
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Context& context,
@@ -81,38 +72,29 @@ absl::Status Bench(const BenchFlags& flags, const rt::Bundle& bundle, rt::Contex
     return BenchDecoder(bundle, context, feeds.Tensors(),
                         {flags.depth, flags.seconds.value_or(1), flags.profile, flags.json});
   }
-  ABSL_RETURN_IF_ERROR(feeds.Invent(flags.bundle, flags.dims, flags.shapes));
+  ABSL_RETURN_IF_ERROR(InventInputs(flags.bundle, flags.dims, flags.shapes, feeds));
   const std::vector<const DLTensor*> inputs = feeds.Tensors();
-  const auto time_run = [&] {
-    const Clock::time_point start = Clock::now();
-    context.Run(inputs, {.profile = flags.profile});
-    return SecondsSince(start);
-  };
+  StepTimes profile(bundle);
+  const auto run = [&] { context.Run(inputs, {.profile = flags.profile}); };
   const auto measure_peak = [&] {
     const bool is_on_cpu = !std::string_view(bundle.target()).starts_with("cuda");
     return flags.profile && is_on_cpu ? MeasureFmaPeak(bundle.target(), context.threads()) : 0;
   };
 
-  const double first = time_run();
+  const double first = SecondsOf(run);
   double peak = measure_peak();
-  Profile profile(bundle);
-  std::vector<double> times;
-  const Clock::time_point start = Clock::now();
-  while (times.size() < kLeastRuns ||
-         (times.size() < kMostRuns && SecondsSince(start) < flags.seconds.value_or(1))) {
-    times.push_back(time_run());
+  const auto run_and_note = [&] {
+    run();
     if (flags.profile) profile.AddLastRun(context);
-  }
+  };
+  const RunTimes times =
+      TimeRuns(run_and_note, flags.seconds.value_or(1), std::numeric_limits<double>::infinity());
   peak = std::max(peak, measure_peak());
-  std::sort(times.begin(), times.end());
 
   Measurement measured{.target = bundle.target(),
                        .threads = context.threads(),
-                       .runs = times.size(),
                        .first = first,
-                       .fastest = times.front(),
-                       .median = times[times.size() / 2],
-                       .p90 = times[times.size() * 9 / 10],
+                       .times = times,
                        .peak = peak,
                        .profile = flags.profile ? &profile : nullptr};
   for (size_t i = 0; i < inputs.size(); ++i) {

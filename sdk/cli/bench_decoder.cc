@@ -46,7 +46,7 @@ absl::Status BenchDecoder(const rt::Bundle& bundle, rt::Context& context,
 
   const int64_t limit = bundle.token_limit() > 0 ? bundle.token_limit() : 2 * kDeepest;
   rt::Sequence sequence = prompted.Fork();
-  Profile profile(bundle);
+  StepTimes profile(bundle);
   const auto go_back = [&] {
     if (sequence.length() >= std::min(how.depth + kTokensInTurn, limit)) sequence = prompted.Fork();
   };
@@ -62,13 +62,13 @@ absl::Status BenchDecoder(const rt::Bundle& bundle, rt::Context& context,
         {"threads", context.threads()},
         {"depth", how.depth},
         {"tokens_per_second", {{"prompt", prompt_rate}, {"decoding", 1 / token_seconds}}}};
-    if (how.profile) json["steps"] = profile.ToJson();
+    if (how.profile) json["steps"] = ProfileJson(profile);
     absl::PrintF("%s\n", json.dump(1, ' ', true));
     return absl::OkStatus();
   }
   if (how.profile) {
     const bool is_on_cpu = !std::string_view(bundle.target()).starts_with("cuda");
-    profile.Print(is_on_cpu ? MeasureFmaPeak(bundle.target(), context.threads()) : 0);
+    PrintProfile(profile, is_on_cpu ? MeasureFmaPeak(bundle.target(), context.threads()) : 0);
   }
   absl::PrintF("%s, %d thread%s\n", Printable(bundle.target()), context.threads(),
                context.threads() == 1 ? "" : "s");

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "sdk/cli/feeds.h"
+#include "sdk/cli/input_flags.h"
 #include "sdk/support/command_line.h"
 #include "smelt/runtime_cpp.h"
 
@@ -34,7 +34,7 @@ Command WithBundle(Command command, const std::shared_ptr<Flags>& flags,
       const rt::Bundle bundle(flags->bundle);
       rt::Context context(bundle, flags->threads);
       Feeds feeds(bundle);
-      ABSL_RETURN_IF_ERROR(feeds.Read(flags->inputs));
+      ABSL_RETURN_IF_ERROR(ReadInputs(bundle, flags->inputs, feeds));
       return body(*flags, bundle, context, feeds);
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError("out of memory");

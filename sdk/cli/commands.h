@@ -9,6 +9,7 @@ namespace smelt::cli {
 Command OptimizeCommand();
 Command CompileCommand();
 Command InspectCommand();
+Command JobsCommand();
 Command RunCommand();
 Command BenchCommand();
 Command GenerateCommand();

@@ -1,6 +1,5 @@
 // smelt inspect: what a model or a bundle takes, gives and holds.
 
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 
@@ -46,12 +45,8 @@ absl::StatusOr<v1::Inspection> Inspect(const InspectFlags& flags) {
 
 absl::Status Run(const InspectFlags& flags) {
   ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, Inspect(flags));
-  if (flags.json) {
-    ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(inspection));
-    std::fputs(json.c_str(), stdout);
-  } else {
-    Print(absl::StrCat(flags.path, "\n", InspectionText(inspection)));
-  }
+  if (flags.json) return PrintJson(inspection);
+  Print(absl::StrCat(flags.path, "\n", InspectionText(inspection)));
   return absl::OkStatus();
 }
 

@@ -5,32 +5,18 @@
 #include <optional>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "google/protobuf/text_format.h"
 #include "sdk/cli/commands.h"
+#include "sdk/cli/measure_flags.h"
 #include "sdk/cli/option_flags.h"
-#include "sdk/cli/progress.h"
+#include "sdk/cli/outcome_flags.h"
 #include "sdk/cli/replay.h"
 #include "sdk/cli/report.h"
 #include "sdk/cli/server_flags.h"
-#include "sdk/client/staging.h"
 
 namespace smelt::cli {
 namespace {
-
-absl::Status PrintFailure(const JobOutcome& outcome) {
-  v1::Failure failure = outcome.failure;
-  if (failure.message().empty()) failure.set_message(outcome.status.message());
-  ABSL_ASSIGN_OR_RETURN(const std::string why, ToJson(failure));
-  ABSL_ASSIGN_OR_RETURN(const std::string report, ToJson(outcome.report));
-  absl::PrintF("{\"code\": \"%s\", \"job_id\": \"%s\", \"failure\": %s, \"report\": %s}\n",
-               absl::StatusCodeToString(outcome.status.code()), absl::CEscape(outcome.job_id), why,
-               report);
-  return absl::OkStatus();
-}
 
 class JobCommand {
  public:
@@ -52,14 +38,12 @@ class JobCommand {
       flags.push_back({"--opset", "N", &options_.opset, "Convert to this opset first"});
     }
     flags.push_back({"--no-cache", "", &job_.no_cache, "Run even if the result is cached"});
+    flags.push_back({"--detach", "", &detach_, "Leave the job to the server, and print its id"});
     options_.AddTo(flags);
+    if (compiles_) measure_.AddTo(flags);
+    AddGroup(flags, "Reports", outcome_.Flags());
     AddGroup(flags, "Reports",
-             {{"--report", "FILE.json|FILE.html", &report_file_, "Save the whole report"},
-              {"--json", "", &json_, "Print the report as JSON"},
-              {"-v,--verbose", "", &verbose_, "Print every pass, with its reasons"},
-              {"-q,--quiet", "", &quiet_, "Print only warnings and errors"},
-              {"--debug-dir", "DIR", &job_.debug_dir, "Takes dumps, and a failure's reproducer"},
-              {"--print-pipeline", "", &print_pipeline_, "Print what would run, and stop"}});
+             {{"--print-pipeline", "", &print_pipeline_, "Print what would run, and stop"}});
     server_.AddTo(flags);
     return flags;
   }
@@ -67,29 +51,29 @@ class JobCommand {
   absl::Status Run() {
     ABSL_RETURN_IF_ERROR(CheckUsage());
     ABSL_ASSIGN_OR_RETURN(job_.options, options_.ToOptions());
+    ABSL_ASSIGN_OR_RETURN(job_.measure, measure_.ToOptions());
     return server_.WithClient([this](Client& client) {
-      return print_pipeline_ ? PrintPipeline(client) : RunJob(client);
+      if (print_pipeline_) return PrintPipeline(client);
+      return detach_ ? Detach(client) : RunJob(client);
     });
   }
 
  private:
-  bool ReportIs(std::string_view extension) const {
-    return absl::EndsWithIgnoreCase(report_file_, extension);
-  }
-
   absl::Status CheckUsage() const {
     if (compiles_ && target_.empty()) return UsageError("--target needs a backend");
     if (print_pipeline_) return absl::OkStatus();
     if (job_.model.empty()) return UsageError("MODEL is required");
-    if (job_.output.empty()) return UsageError("-o is required: it says where the result goes");
-    if (!report_file_.empty() && !ReportIs(".json") && !ReportIs(".html")) {
-      return UsageError("--report takes a file that ends in .json or .html");
+    if (detach_) {
+      if (!server_.is_remote()) return UsageError("--detach needs --server");
+      if (outcome_.report_file.empty() && outcome_.debug_dir.empty()) return absl::OkStatus();
+      return UsageError("with --detach, give --report and --debug-dir to `smelt jobs fetch`");
     }
-    if (report_file_ == job_.output) return UsageError("--report and -o name the same file");
-    if (job_.debug_dir.empty() && !(options_.dump_before.empty() && options_.dump_after.empty())) {
+    if (job_.output.empty()) return UsageError("-o is required: it says where the result goes");
+    if (outcome_.debug_dir.empty() &&
+        !(options_.dump_before.empty() && options_.dump_after.empty())) {
       return UsageError("dumps need --debug-dir");
     }
-    return absl::OkStatus();
+    return outcome_.Check(job_.output);
   }
 
   absl::Status PrintPipeline(Client& client) const {
@@ -102,58 +86,37 @@ class JobCommand {
     return absl::OkStatus();
   }
 
-  JobOutcome Submit(Client& client) const {
-    ProgressDisplay progress;
-    Job job = job_;
-    job.options.set_detailed_report(compiles_ && ReportIs(".html"));
-    if (!quiet_) job.on_activity = [&progress](const Activity& now) { progress.Show(now); };
-    return compiles_ ? client.Compile(job, target_) : client.Optimize(job);
-  }
-
-  absl::Status RunJob(Client& client) const {
-    // A place that cannot be written is better found before the job than after it.
-    if (!report_file_.empty()) {
-      ABSL_RETURN_IF_ERROR(Staging::OpenBeside(report_file_).status());
-    }
-    if (!job_.debug_dir.empty()) {
-      ABSL_RETURN_IF_ERROR(Staging::Open(job_.debug_dir).status());
-    }
-
-    const JobOutcome outcome = Submit(client);
-    for (const std::string& warning : outcome.report.warnings()) {
-      std::fprintf(stderr, "smelt: warning: %s\n", Printable(warning).c_str());
-    }
-    if (!outcome.status.ok()) {
-      // It shows which layers stand in the way.
-      if (outcome.report.has_precision() && !report_file_.empty())
-        SaveReport(outcome.report, "No result for " + job_.model).IgnoreError();
-      if (json_) PrintFailure(outcome).IgnoreError();  // the job's error matters more
-      return Explain(outcome);
-    }
-
-    const std::string title =
-        absl::StrCat(compiles_ ? "Compiled " : "Optimized ", job_.model, " into ", job_.output);
-    if (!report_file_.empty()) {
-      ABSL_RETURN_IF_ERROR(SaveReport(outcome.report, title));
-    }
-    if (json_) {
-      ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(outcome.report));
-      std::fputs(json.c_str(), stdout);
-    } else if (!quiet_) {
-      Print(absl::StrCat(title, outcome.report.data_file().empty() ? "" : ", with its weights in ",
-                         outcome.report.data_file(), outcome.cached ? " (cached)" : "", "\n\n",
-                         ReportText(outcome.report, verbose_)));
-    }
+  absl::Status Detach(Client& client) const {
+    v1::Job submitted;
+    const JobOutcome outcome = outcome_.Follow(job_, [&](const Job& job) {
+      auto answer = compiles_ ? client.SubmitCompile(job, target_) : client.SubmitOptimize(job);
+      if (answer.ok()) submitted = *answer;
+      return JobOutcome{answer.status()};
+    });
+    if (!outcome.status.ok()) return Finish(outcome);
+    submitted.clear_result();
+    if (outcome_.json) return PrintJson(submitted);
+    Print(submitted.id() + "\n");
+    if (outcome_.quiet) return absl::OkStatus();
+    const std::string usual = compiles_ ? "BUNDLE" : "OUT.onnx";
+    std::fprintf(stderr, "smelt: nothing is written yet; for that, `smelt jobs fetch %s -o %s`\n",
+                 submitted.id().c_str(),
+                 Printable(job_.output.empty() ? usual : job_.output).c_str());
     return absl::OkStatus();
   }
 
-  absl::Status SaveReport(const v1::Report& report, std::string_view title) const {
-    ABSL_ASSIGN_OR_RETURN(const std::string content,
-                          ReportIs(".json") ? ToJson(report) : ReportHtml(report, title));
-    ABSL_ASSIGN_OR_RETURN(Staging staging, Staging::OpenBeside(report_file_));
-    ABSL_ASSIGN_OR_RETURN(const std::string path, staging.PathFor(FileName(report_file_)));
-    ABSL_RETURN_IF_ERROR(WriteFile(path, content));
-    return staging.Commit();
+  absl::Status RunJob(Client& client) {
+    job_.options.set_detailed_report(compiles_ && outcome_.wants_page());
+    return Finish(outcome_.Follow(job_, [&](const Job& job) {
+      return compiles_ ? client.Compile(job, target_) : client.Optimize(job);
+    }));
+  }
+
+  absl::Status Finish(const JobOutcome& outcome) const {
+    const std::string title =
+        absl::StrCat(compiles_ ? "Compiled " : "Optimized ", job_.model, " into ", job_.output);
+    absl::Status shown = outcome_.Show(outcome, title, job_.model);
+    return outcome.status.ok() ? shown : Explain(outcome);
   }
 
   // Says where, what, and what to do.
@@ -162,13 +125,14 @@ class JobCommand {
                                  : absl::StrCat("cannot optimize ", job_.model);
     absl::StrAppend(&text, ": ", outcome.status.message());
     if (std::ranges::count(outcome.debug_files, "reproducer/pipeline.txtpb") > 0) {
-      text += job_.debug_dir.empty()
+      text += outcome_.debug_dir.empty()
                   ? "\nWith --debug-dir DIR, a reproducer is saved."
                   : "\nTo reproduce it:\n  " +
-                        NoteReplayCommand(job_.debug_dir, target_, options_, server_);
+                        NoteReplayCommand(outcome_.debug_dir, target_, options_, server_);
     }
     if (server_.is_remote() && !outcome.job_id.empty()) {
-      absl::StrAppend(&text, "\nThe server's log knows this job as ", outcome.job_id, ".");
+      absl::StrAppend(&text, "\nThe server's log and `smelt jobs` know this job as ",
+                      outcome.job_id, ".");
     }
     return {outcome.status.code(), text};
   }
@@ -178,10 +142,9 @@ class JobCommand {
   Job job_;
   OptionFlags options_;
   ServerFlags server_;
-  std::string report_file_;
-  bool json_ = false;
-  bool verbose_ = false;
-  bool quiet_ = false;
+  MeasureFlags measure_;
+  OutcomeFlags outcome_;
+  bool detach_ = false;
   bool print_pipeline_ = false;
 };
 

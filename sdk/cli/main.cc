@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
               cli::RunCommand(),
               cli::BenchCommand(),
               cli::GenerateCommand(),
+              cli::JobsCommand(),
               cli::DescribeCommand(),
               cli::ReloadCommand(),
               {.name = "plugin",

@@ -121,17 +121,6 @@ absl::StatusOr<Array> ParseEntry(zip_t* archive, zip_uint64_t index) {
 
 }  // namespace
 
-absl::StatusOr<int64_t> ByteSize(DLDataType type, const std::vector<int64_t>& shape) {
-  int64_t bytes = type.bits / 8;
-  for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("no array has the shape [", absl::StrJoin(shape, ", "), "]"));
-    }
-  }
-  return bytes;
-}
-
 absl::StatusOr<Array> ReadNpy(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(std::string file, ReadFile(path));
   absl::StatusOr<Array> array = ParseNpy(std::move(file));

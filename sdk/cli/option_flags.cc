@@ -5,10 +5,10 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "sdk/cli/npy.h"
+#include "sdk/cli/size_flags.h"
 #include "sdk/support/file.h"
 #include "sdk/support/text_format.h"
 
@@ -25,50 +25,14 @@ absl::Status SetPipeline(const std::string& name_or_file, v1::JobOptions& option
   return ParseTextFormat(text, name_or_file, *options.mutable_pipeline());
 }
 
-absl::Status Malformed(std::string_view flag, std::string_view form, std::string_view given) {
-  return UsageError(absl::StrCat(flag, " takes ", form, ", not '", given, "'"));
-}
-
-// A name from a model may hold a '=' itself, and sizes never do.
-absl::StatusOr<std::pair<std::string, v1::Sizes>> ParseSizes(std::string_view flag,
-                                                             std::string_view form,
-                                                             std::string_view text) {
-  const size_t sign = text.rfind('=');
-  if (sign == 0 || sign == std::string_view::npos) return Malformed(flag, form, text);
-  v1::Sizes sizes;
-  const std::string_view list = text.substr(sign + 1);
-  if (!list.empty()) {
-    for (const std::string_view word : absl::StrSplit(list, ',')) {
-      int64_t size = 0;
-      if (!absl::SimpleAtoi(word, &size) || size < 0) return Malformed(flag, form, text);
-      sizes.add_sizes(size);
-    }
-  }
-  return std::pair{std::string(text.substr(0, sign)), sizes};
-}
-
-absl::Status SetDims(std::string_view flag, const std::vector<std::string>& texts,
-                     google::protobuf::Map<std::string, int64_t>& dims) {
-  for (const std::string& text : texts) {
-    ABSL_ASSIGN_OR_RETURN(const auto dim, ParseSizes(flag, "NAME=N", text));
-    if (dim.second.sizes_size() != 1) return Malformed(flag, "NAME=N", text);
-    dims[dim.first] = dim.second.sizes(0);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status SetAssignments(const OptionFlags& flags, v1::JobOptions& options) {
   for (const std::string& text : flags.options) {
     const size_t sign = text.find('=');
-    if (sign == 0 || sign == std::string::npos) return Malformed("--option", "KEY=VALUE", text);
+    if (sign == 0 || sign == std::string::npos) return MalformedFlag("--option", "KEY=VALUE", text);
     (*options.mutable_options())[text.substr(0, sign)] = text.substr(sign + 1);
   }
   ABSL_RETURN_IF_ERROR(SetDims("--dim", flags.dims, *options.mutable_dims()));
-  for (const std::string& text : flags.shapes) {
-    ABSL_ASSIGN_OR_RETURN(const auto shape, ParseSizes("--shape", "INPUT=1,3,640,640", text));
-    (*options.mutable_shapes())[shape.first] = shape.second;
-  }
-  return absl::OkStatus();
+  return SetShapes("--shape", flags.shapes, *options.mutable_shapes());
 }
 
 std::string TypeName(DLDataType type) {
@@ -114,7 +78,7 @@ absl::Status SetVerification(const OptionFlags& flags, v1::JobOptions& options) 
   if (flags.tolerance) verification.set_tolerance(*flags.tolerance);
   for (const std::string& text : flags.verify_inputs) {
     const size_t sign = text.find('=');
-    if (sign == std::string::npos) return Malformed("--verify-input", "NAME=FILE.npy", text);
+    if (sign == std::string::npos) return MalformedFlag("--verify-input", "NAME=FILE.npy", text);
     ABSL_ASSIGN_OR_RETURN(const Array array, ReadNpy(text.substr(sign + 1)));
     (*verification.mutable_inputs())[text.substr(0, sign)] = ToTensorData(array);
   }

@@ -7,12 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "nlohmann/json.hpp"
+#include "sdk/cli/text.h"
 #include "sdk/support/command_line.h"
 
 namespace smelt::cli {
 namespace {
-
-constexpr size_t kSampledRuns = 1000;
 
 struct Row {
   std::string name;
@@ -29,15 +28,6 @@ struct Row {
     bytes += step.bytes;
   }
 };
-
-// "a, b", or "a ... z (7 nodes)"
-std::string DescribeNodes(const SmeltRtStepInfo& step) {
-  if (step.node_count == 0) return "";
-  if (step.node_count == 1) return step.nodes[0];
-  const char* last = step.nodes[step.node_count - 1];
-  if (step.node_count == 2) return absl::StrCat(step.nodes[0], ", ", last);
-  return absl::StrCat(step.nodes[0], " ... ", last, " (", step.node_count, " nodes)");
-}
 
 void PrintTable(const char* names, const char* remarks, const std::vector<Row>& rows,
                 double total_seconds, double peak) {
@@ -58,27 +48,9 @@ void PrintTable(const char* names, const char* remarks, const std::vector<Row>& 
 
 }  // namespace
 
-void Profile::AddLastRun(const rt::Context& context) {
-  for (size_t step = 0; step < runs_.size(); ++step) {
-    if (runs_[step].size() < kSampledRuns) runs_[step].push_back(*context.step_profile(step));
-  }
-}
-
-std::vector<std::pair<const SmeltRtStepInfo*, SmeltRtStepProfile>> Profile::Medians() const {
-  std::vector<std::pair<const SmeltRtStepInfo*, SmeltRtStepProfile>> medians;
-  for (size_t step = 0; step < runs_.size(); ++step) {
-    std::vector<SmeltRtStepProfile> runs = runs_[step];
-    const auto median = runs.begin() + runs.size() / 2;
-    std::nth_element(runs.begin(), median, runs.end(),
-                     [](const auto& a, const auto& b) { return a.nanoseconds < b.nanoseconds; });
-    if (median->calls > 0) medians.emplace_back(bundle_.steps()[step], *median);
-  }
-  return medians;
-}
-
-nlohmann::ordered_json Profile::ToJson() const {
+nlohmann::ordered_json ProfileJson(const StepTimes& times) {
   nlohmann::ordered_json steps = nlohmann::ordered_json::array();
-  for (const auto& [info, median] : Medians()) {
+  for (const auto& [info, median] : times.Medians()) {
     steps.push_back(
         {{"name", info->name},
          {"kind", info->kind},
@@ -90,12 +62,14 @@ nlohmann::ordered_json Profile::ToJson() const {
   return steps;
 }
 
-void Profile::Print(double peak) const {
+void PrintProfile(const StepTimes& times, double peak) {
   std::vector<Row> steps;
   std::map<std::string, Row> by_kind;
   Row total{"all"};
-  for (const auto& [info, median] : Medians()) {
-    steps.emplace_back(Row{info->name, DescribeNodes(*info)}).Add(median);
+  for (const auto& [info, median] : times.Medians()) {
+    steps
+        .emplace_back(Row{info->name, DescribeNodes({info->nodes, info->nodes + info->node_count})})
+        .Add(median);
     by_kind.try_emplace(info->kind, Row{info->kind}).first->second.Add(median);
     total.Add(median);
   }

@@ -1,6 +1,7 @@
 #include "sdk/cli/report.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 
@@ -89,6 +90,25 @@ void AddBundleRows(const v1::BundleSummary& bundle, Table& table) {
   table.rows.push_back({"files", absl::StrJoin(files, ", ")});
 }
 
+void AddMeasuredRows(const v1::Measurement& measured, Table& table) {
+  if (!measured.not_measured().empty()) return;  // a warning says why
+  std::vector<std::string> shapes;
+  for (const auto& [input, shape] : measured.shapes()) {
+    shapes.push_back(absl::StrCat(input, "[", absl::StrJoin(shape.sizes(), ", "), "]"));
+  }
+  std::ranges::sort(shapes);
+  table.rows.push_back(
+      {"measured on", absl::StrCat(measured.hardware(), ", ", measured.threads(),
+                                   measured.threads() == 1 ? " thread" : " threads")});
+  if (!shapes.empty()) table.rows.push_back({"with", absl::StrJoin(shapes, ", ")});
+  table.rows.push_back(
+      {"latency",
+       absl::StrFormat("median %.4g ms of %d runs; fastest %.4g ms, 90th percentile %.4g ms",
+                       measured.median_seconds() * 1e3, measured.runs(),
+                       measured.fastest_seconds() * 1e3, measured.p90_seconds() * 1e3)});
+  table.rows.push_back({"peak memory", FormatBytes(measured.peak_memory_bytes())});
+}
+
 std::string Notes(const v1::PassReport& pass) {
   if (pass.outcome() == v1::PassReport::SKIPPED) return "skipped: " + pass.skip_reason();
   std::vector<std::string> notes;
@@ -132,6 +152,7 @@ Table SummaryTable(const v1::Report& report) {
   if (report.has_bundle()) AddBundleRows(report.bundle(), table);
   if (report.precision().has_error()) table.rows.push_back({"precision", Cost(report.precision())});
   if (report.has_verification()) table.rows.push_back({"verify", Verdict(report.verification())});
+  if (report.has_measurement()) AddMeasuredRows(report.measurement(), table);
   std::vector<std::string> steps;
   for (const v1::StepReport& step : report.steps()) {
     steps.push_back(step.name() + " " + FormatSeconds(step.seconds()));
@@ -194,11 +215,22 @@ Table LayerTable(const v1::Report& report, bool all) {
   return table;
 }
 
+Table SlowestStepsTable(const v1::Report& report) {
+  Table table = {"lrrl", {"slowest steps", "ms", "share", "nodes"}};
+  for (const v1::MeasuredStep& step : report.measurement().slowest_steps()) {
+    table.rows.push_back({step.name(), absl::StrFormat("%.4f", step.median_seconds() * 1e3),
+                          absl::StrFormat("%.1f%%", step.share() * 100),
+                          DescribeNodes({step.nodes().begin(), step.nodes().end()})});
+  }
+  return table;
+}
+
 std::string ReportText(const v1::Report& report, bool verbose) {
   std::vector<std::string> sections = {
       FormatTable(SummaryTable(report)),
       FormatTable(PassTable(report, verbose)) + (verbose ? "" : QuietPasses(report)),
-      FormatTable(OperatorTable(report, verbose)), FormatTable(LayerTable(report, verbose))};
+      FormatTable(OperatorTable(report, verbose)), FormatTable(LayerTable(report, verbose)),
+      FormatTable(SlowestStepsTable(report))};
   std::erase(sections, "");
   return absl::StrJoin(sections, "\n");
 }
@@ -212,6 +244,12 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
   std::string json;
   ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(message, &json, options));
   return json;
+}
+
+absl::Status PrintJson(const google::protobuf::Message& message) {
+  ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(message));
+  std::fputs(json.c_str(), stdout);
+  return absl::OkStatus();
 }
 
 }  // namespace smelt::cli

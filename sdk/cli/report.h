@@ -19,6 +19,7 @@ std::string ReportHtml(const v1::Report& report, std::string_view title);
 
 // With the field names of the .proto files.
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
+absl::Status PrintJson(const google::protobuf::Message& message);
 
 // The tables that the text and the page share.
 Table SummaryTable(const v1::Report& report);
@@ -26,6 +27,7 @@ Table PassTable(const v1::Report& report, bool all);
 Table OperatorTable(const v1::Report& report, bool all);
 // By the error that each adds.
 Table LayerTable(const v1::Report& report, bool all);
+Table SlowestStepsTable(const v1::Report& report);
 
 }  // namespace smelt::cli
 

@@ -1,6 +1,5 @@
 // `smelt describe` and `smelt reload`.
 
-#include <cstdio>
 #include <memory>
 
 #include "absl/status/status_macros.h"
@@ -91,11 +90,7 @@ std::string Limits(const v1::Limits& limits) {
 
 absl::Status Describe(Client& client, bool as_json) {
   ABSL_ASSIGN_OR_RETURN(const v1::DescribeResponse server, client.Describe());
-  if (as_json) {
-    ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(server));
-    std::fputs(json.c_str(), stdout);
-    return absl::OkStatus();
-  }
+  if (as_json) return PrintJson(server);
   const v1::Catalog& catalog = server.catalog();
   Print(absl::StrCat(
       "Smelt ", server.version(), ", which knows you as ", server.identity(), "\n",

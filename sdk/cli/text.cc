@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "sdk/support/command_line.h"
 
@@ -30,6 +31,11 @@ std::string FormatSeconds(double seconds) {
 
 std::string FormatChange(int64_t change) {
   return change == 0 ? "" : absl::StrFormat("%+d", change);
+}
+
+std::string DescribeNodes(const std::vector<std::string>& nodes) {
+  if (nodes.size() <= 2) return absl::StrJoin(nodes, ", ");
+  return absl::StrCat(nodes.front(), " ... ", nodes.back(), " (", nodes.size(), " nodes)");
 }
 
 std::string FormatTable(const Table& table) {

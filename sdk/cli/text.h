@@ -15,6 +15,8 @@ std::string FormatCount(int64_t count);
 std::string FormatSeconds(double seconds);
 // "+3", "-3", or nothing for 0.
 std::string FormatChange(int64_t change);
+// "a, b", or "a ... z (7 nodes)"
+std::string DescribeNodes(const std::vector<std::string>& nodes);
 
 struct Table {
   std::string alignment;            // 'l' or 'r' for each column

@@ -23,7 +23,7 @@ constexpr char kManifest[] = "manifest.json";
 std::string NextPrefix() { return absl::StrCat(Staging::kPrefix, "next-"); }
 
 // The files that the manifest lists, but for those that have since changed size or become links.
-std::vector<std::string> FilesOfBundle(const fs::path& folder) {
+std::vector<std::string> NamesInBundle(const fs::path& folder) {
   const Json json = Json::parse(ReadFile(folder / kManifest).value_or(""), nullptr,
                                 /*allow_exceptions=*/false);
   const auto files = json.find("files");
@@ -71,7 +71,7 @@ class Replacement {
         staged_(staging.staged()),
         next_(NextPrefix() + RandomName()),
         old_manifest_(Permissions::Of(folder_ / kManifest)),
-        old_files_(FilesOfBundle(folder_)),
+        old_files_(NamesInBundle(folder_)),
         new_files_(staging.names()) {
     std::erase(new_files_, kManifest);
   }
@@ -173,6 +173,12 @@ absl::StatusOr<Staging> StageBundle(const std::string& path) {
         absl::StrCat("the folder ", path, " is neither empty nor a bundle; name a new one"));
   }
   return Staging::Open(path);
+}
+
+std::vector<std::string> FilesInBundle(const std::string& path) {
+  std::vector<std::string> files = NamesInBundle(path);
+  for (std::string& file : files) file = fs::path(path) / file;
+  return files;
 }
 
 absl::Status CommitBundle(Staging& staging) {

@@ -12,6 +12,7 @@
 #define SDK_CLIENT_BUNDLE_DESTINATION_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "sdk/client/staging.h"
@@ -20,6 +21,9 @@ namespace smelt {
 
 // A new folder, an empty one, or a bundle.
 absl::StatusOr<Staging> StageBundle(const std::string& path);
+
+// The paths of those in the folder, if it holds a bundle.
+std::vector<std::string> FilesInBundle(const std::string& path);
 
 // The old bundle's own files all go.
 absl::Status CommitBundle(Staging& staging);

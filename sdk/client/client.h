@@ -14,31 +14,10 @@
 
 #include "absl/status/statusor.h"
 #include "sdk/client/connection.h"
-#include "sdk/client/transfers.h"
-#include "smelt/v1/service.pb.h"
+#include "sdk/client/job.h"
+#include "sdk/client/target.h"
 
 namespace smelt {
-
-struct Job {
-  // A .onnx file, with or without external data, or a .onnxtxt file.
-  std::string model;
-  // The optimized model's file, or the bundle's folder. It appears whole or not at all.
-  std::string output;
-  v1::JobOptions options;
-  bool no_cache = false;
-  // Takes dumps and reproducers, also from a failed job. If empty, they are not fetched.
-  std::string debug_dir;
-  ActivitySink on_activity = [](const Activity&) {};
-};
-
-struct JobOutcome {
-  absl::Status status;
-  std::string job_id;  // empty if no server accepted the job
-  v1::Report report;   // as far as the job got
-  v1::Failure failure;
-  bool cached = false;
-  std::vector<std::string> debug_files;  // relative to Job::debug_dir
-};
 
 // For one thread at a time.
 class Client {
@@ -50,6 +29,22 @@ class Client {
   // Writes nothing: the report's `inspection` is the result.
   JobOutcome Inspect(const Job& job, std::string_view target);
 
+  // These leave a job to the server, and write nothing. `job.output` may be empty.
+  absl::StatusOr<v1::Job> SubmitOptimize(const Job& job);
+  absl::StatusOr<v1::Job> SubmitCompile(const Job& job, std::string_view target);
+  // Waits for a job, and writes its result to `job.output`, or nowhere if that is empty. The
+  // model and the options do not matter. A stop leaves the job running.
+  JobOutcome Fetch(const std::string& id, const Job& job);
+
+  absl::StatusOr<v1::Job> GetJob(const std::string& id);
+  // The newest first. 0 means all.
+  absl::StatusOr<std::vector<v1::Job>> ListJobs(size_t most);
+  // Returns the job when it is done, or the time is up.
+  absl::StatusOr<v1::Job> WaitJob(const std::string& id, absl::Duration time);
+  absl::StatusOr<v1::Job> WatchJob(const std::string& id, const Connection::JobSink& on_change);
+  absl::StatusOr<v1::Job> CancelJob(const std::string& id);
+  absl::Status DeleteJob(const std::string& id);
+
   // What a job would run. `target` is empty for Optimize.
   absl::StatusOr<v1::JobOptions> Resolve(const v1::JobOptions& options, std::string_view target);
   absl::StatusOr<v1::DescribeResponse> Describe();
@@ -60,9 +55,6 @@ class Client {
 
   std::unique_ptr<Connection> connection_;
 };
-
-// "cpu" becomes this machine's processor, as in "cpu:x86-64-v3+avxvnni". Others stay as they are.
-std::string ResolveTarget(std::string_view target);
 
 }  // namespace smelt
 

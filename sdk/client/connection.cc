@@ -12,6 +12,7 @@
 #include "sdk/support/address.h"
 #include "sdk/support/process.h"
 #include "smelt/v1/blobs.grpc.pb.h"
+#include "smelt/v1/jobs.grpc.pb.h"
 #include "smelt/v1/service.grpc.pb.h"
 
 namespace smelt {
@@ -20,6 +21,7 @@ namespace {
 constexpr int kLargestMessage = 64 << 20;
 constexpr int kKeepaliveMilliseconds = 30000;
 constexpr int kExitMilliseconds = 100;
+constexpr std::chrono::seconds kLastCallTime(2);
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
     const ServerOptions& options) {
@@ -57,6 +59,13 @@ grpc::ChannelArguments Arguments() {
   // The Client retries whole steps, so gRPC need not hold on to what it has sent.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   return arguments;
+}
+
+template <typename Request>
+Request About(const std::string& id) {
+  Request request;
+  request.set_id(id);
+  return request;
 }
 
 class Call {
@@ -124,6 +133,10 @@ class GrpcConnection final : public Connection {
       const v1::FindMissingRequest& request) override {
     return Unary(&v1::Blobs::Stub::FindMissing, request);
   }
+  absl::StatusOr<v1::OfferChunksResponse> OfferChunks(
+      const v1::OfferChunksRequest& request) override {
+    return Unary(&v1::Blobs::Stub::OfferChunks, request);
+  }
 
   absl::StatusOr<v1::UploadResponse> Upload(const UploadSource& source) override {
     Call call(options_);
@@ -144,9 +157,8 @@ class GrpcConnection final : public Connection {
     return response;
   }
 
-  absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) override {
-    return Stream(&v1::Blobs::Stub::Download, request,
-                  [&](v1::DownloadResponse& message) { return sink(message.data()); });
+  absl::Status Download(const v1::DownloadRequest& request, const DownloadSink& sink) override {
+    return Stream(&v1::Blobs::Stub::Download, request, sink);
   }
   absl::Status Run(const v1::OptimizeRequest& request, const EventSink& sink) override {
     return Stream(&v1::Optimizer::Stub::Optimize, request, Unfailing(sink));
@@ -158,10 +170,44 @@ class GrpcConnection final : public Connection {
     return Stream(&v1::Optimizer::Stub::Inspect, request, Unfailing(sink));
   }
 
+  absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request) override {
+    return Unary(&v1::Jobs::Stub::SubmitJob, request);
+  }
+  absl::StatusOr<v1::Job> GetJob(const std::string& id) override {
+    return Unary(&v1::Jobs::Stub::GetJob, About<v1::GetJobRequest>(id));
+  }
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) override {
+    return Unary(&v1::Jobs::Stub::ListJobs, request);
+  }
+  absl::StatusOr<v1::Job> WaitJob(const std::string& id, absl::Duration time) override {
+    auto request = About<v1::WaitJobRequest>(id);
+    const timespec parts = absl::ToTimespec(std::max(time, absl::ZeroDuration()));
+    request.mutable_timeout()->set_seconds(parts.tv_sec);
+    request.mutable_timeout()->set_nanos(static_cast<int32_t>(parts.tv_nsec));
+    return Unary(&v1::Jobs::Stub::WaitJob, request);
+  }
+  absl::Status WatchJob(const std::string& id, const JobSink& sink) override {
+    return Stream(&v1::Jobs::Stub::WatchJob, About<v1::WatchJobRequest>(id), Unfailing(sink));
+  }
+  absl::StatusOr<v1::Job> CancelJob(const std::string& id) override {
+    return Unary(&v1::Jobs::Stub::CancelJob, About<v1::CancelJobRequest>(id));
+  }
+  absl::Status DeleteJob(const std::string& id) override {
+    return Unary(&v1::Jobs::Stub::DeleteJob, About<v1::DeleteJobRequest>(id)).status();
+  }
+  void CancelJobOnStop(const std::string& id) override {
+    Call call({.token = options_.token});
+    call.context()->set_deadline(std::chrono::system_clock::now() + kLastCallTime);
+    v1::Job job;
+    v1::Jobs::Stub(channel_).CancelJob(call.context(), About<v1::CancelJobRequest>(id), &job);
+  }
+
  private:
-  static std::function<absl::Status(v1::JobEvent&)> Unfailing(const EventSink& sink) {
-    return [&sink](v1::JobEvent& event) {
-      sink(event);
+  template <typename Message>
+  static std::function<absl::Status(Message&)> Unfailing(
+      const std::function<void(Message&)>& sink) {
+    return [&sink](Message& message) {
+      sink(message);
       return absl::OkStatus();
     };
   }

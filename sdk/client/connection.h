@@ -10,8 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "sdk/support/sha256.h"
-#include "smelt/v1/service.pb.h"
+#include "smelt/v1/jobs.pb.h"
 
 namespace smelt {
 
@@ -42,6 +41,8 @@ struct ServerOptions {
 class Connection {
  public:
   using EventSink = std::function<void(v1::JobEvent&)>;
+  using JobSink = std::function<void(v1::Job&)>;
+  using DownloadSink = std::function<absl::Status(const v1::DownloadResponse&)>;
   // Calls its argument with each message of an upload, and stops at the first error.
   using UploadSource =
       std::function<absl::Status(const std::function<absl::Status(const v1::UploadRequest&)>&)>;
@@ -63,11 +64,23 @@ class Connection {
   virtual absl::StatusOr<v1::ReloadResponse> Reload() = 0;
   virtual absl::StatusOr<v1::FindMissingResponse> FindMissing(
       const v1::FindMissingRequest& request) = 0;
+  virtual absl::StatusOr<v1::OfferChunksResponse> OfferChunks(
+      const v1::OfferChunksRequest& request) = 0;
   virtual absl::StatusOr<v1::UploadResponse> Upload(const UploadSource& source) = 0;
-  virtual absl::Status Download(const v1::DownloadRequest& request, const ChunkSink& sink) = 0;
+  virtual absl::Status Download(const v1::DownloadRequest& request, const DownloadSink& sink) = 0;
   virtual absl::Status Run(const v1::OptimizeRequest& request, const EventSink& sink) = 0;
   virtual absl::Status Run(const v1::CompileRequest& request, const EventSink& sink) = 0;
   virtual absl::Status Run(const v1::InspectRequest& request, const EventSink& sink) = 0;
+
+  virtual absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request) = 0;
+  virtual absl::StatusOr<v1::Job> GetJob(const std::string& id) = 0;
+  virtual absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) = 0;
+  virtual absl::StatusOr<v1::Job> WaitJob(const std::string& id, absl::Duration time) = 0;
+  virtual absl::Status WatchJob(const std::string& id, const JobSink& sink) = 0;
+  virtual absl::StatusOr<v1::Job> CancelJob(const std::string& id) = 0;
+  virtual absl::Status DeleteJob(const std::string& id) = 0;
+  // Once a stop is requested, this is the only call that still goes out. It waits only briefly.
+  virtual void CancelJobOnStop(const std::string& id) = 0;
 };
 
 }  // namespace smelt

@@ -124,9 +124,7 @@ class Replacement {
 
   absl::Status Place(const std::string& data_file) const {
     if (!data_file.empty() && data_file != PlainName()) {
-      ABSL_ASSIGN_OR_RETURN(const std::string model, ReadFile(staged_));
-      ABSL_ASSIGN_OR_RETURN(const std::string renamed, WithLocation(model, data_file));
-      ABSL_RETURN_IF_ERROR(WriteFile(staged_, renamed));
+      ABSL_RETURN_IF_ERROR(RenameDataIn(staged_, data_file));
     }
     ABSL_RETURN_IF_ERROR(ReadyToReplace(staged_, old_model_));
     if (!data_file.empty()) {
@@ -223,6 +221,19 @@ absl::StatusOr<Staging> StageModel(const std::string& path, const ModelFiles& in
     }
   }
   return Staging::OpenBeside(path);
+}
+
+std::vector<std::string> FilesOfModel(const std::string& path) {
+  const std::set<fs::path> data = DataFilesOf(path).value_or(std::set<fs::path>());
+  std::vector<std::string> files(data.begin(), data.end());
+  files.push_back(path);
+  return files;
+}
+
+absl::Status RenameDataIn(const std::string& model, const std::string& data_file) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(model));
+  ABSL_ASSIGN_OR_RETURN(const std::string renamed, WithLocation(bytes, data_file));
+  return WriteFile(model, renamed);
 }
 
 absl::StatusOr<PlacedModel> CommitModel(Staging& staging, const std::string& name,

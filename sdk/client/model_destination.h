@@ -18,6 +18,12 @@ namespace smelt {
 
 absl::StatusOr<Staging> StageModel(const std::string& path, const ModelFiles& input);
 
+// The model at `path`, if there is one, and its data files.
+std::vector<std::string> FilesOfModel(const std::string& path);
+
+// Gives a staged model's data file another name.
+absl::Status RenameDataIn(const std::string& model, const std::string& data_file);
+
 struct PlacedModel {
   std::string data_file;           // its name; empty if there is none
   std::vector<std::string> notes;  // of the old data files that stay

@@ -128,6 +128,24 @@ void Declare(const Command& command, CLI::App& app) {
   app.require_subcommand(0, 1);
 }
 
+// Without the program's name, and last first, as the parser takes them.
+std::vector<std::string> Arguments(const Command& program, int argc, const char* const* argv) {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const Command* command = &program;
+  auto word = words.begin();
+  for (; word != words.end(); ++word) {
+    const auto named = std::ranges::find(command->subcommands, *word, &Command::name);
+    if (named == command->subcommands.end()) break;
+    command = &*named;
+  }
+  const bool wants_help = word != words.end() && (*word == "-h" || *word == "--help");
+  if (!command->default_subcommand.empty() && !wants_help) {
+    words.insert(word, command->default_subcommand);
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 }  // namespace
 
 int RunProgram(const Command& program, int argc, const char* const* argv) {
@@ -138,7 +156,7 @@ int RunProgram(const Command& program, int argc, const char* const* argv) {
 
   absl::Status status;
   try {
-    app.parse(argc, argv);
+    app.parse(Arguments(program, argc, argv));
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {

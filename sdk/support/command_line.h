@@ -50,6 +50,8 @@ struct Command {
   // Either this or subcommands.
   std::function<absl::Status()> run;
   std::vector<Command> subcommands;
+  // The one that is meant where the command line names none.
+  std::string default_subcommand;
 };
 
 // Parses, runs, and prints any error. Returns 0 if done, 1 after an error, 2 for wrong usage.

@@ -49,6 +49,12 @@ absl::Status File::Read(size_t count, std::string& buffer) const {
   return absl::OkStatus();
 }
 
+absl::Status File::ReadAt(int64_t offset, size_t count, std::string& buffer) const {
+  ABSL_RETURN_IF_ERROR(Seek(offset));
+  ABSL_RETURN_IF_ERROR(Read(count, buffer));
+  return buffer.size() == count ? absl::OkStatus() : absl::DataLossError(path_ + " is too short");
+}
+
 absl::Status File::Write(std::string_view data) const {
   while (!data.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor_, data.data(), data.size()));

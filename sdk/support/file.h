@@ -31,6 +31,8 @@ class File {
   int64_t Size() const;
   // Fills `buffer` with the next `count` bytes, or with fewer at the end of the file.
   absl::Status Read(size_t count, std::string& buffer) const;
+  // Exactly `count` bytes, or DataLoss.
+  absl::Status ReadAt(int64_t offset, size_t count, std::string& buffer) const;
   absl::Status Write(std::string_view data) const;
   absl::Status Seek(int64_t offset) const;
 

@@ -19,6 +19,15 @@ void Sha256::Update(std::string_view data) {
   EVP_DigestUpdate(context_.get(), data.data(), data.size());
 }
 
+absl::Status Sha256::Update(std::string_view data, const ChunkSink& sink) {
+  std::future<void> hashing =
+      std::async(data.size() > kChunkBytes / 2 ? std::launch::async : std::launch::deferred,
+                 [this, data] { Update(data); });
+  absl::Status status = sink(data);
+  hashing.get();
+  return status;
+}
+
 absl::Status Sha256::Update(const File& file, const ChunkSink& sink) {
   // Large enough that starting a thread costs little beside hashing it.
   constexpr size_t kBlockBytes = 4 * kChunkBytes;

@@ -29,6 +29,8 @@ class Sha256 {
   Sha256();
 
   void Update(std::string_view data);
+  // Hashes `data` on another thread, if it is large, while `sink` takes it.
+  absl::Status Update(std::string_view data, const ChunkSink& sink);
   // Hashes the rest of `file`. Each piece also goes to `sink`, if there is one, while another
   // thread hashes it, so a checked copy takes no longer than a plain one.
   absl::Status Update(const File& file, const ChunkSink& sink = nullptr);

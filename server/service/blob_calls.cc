@@ -1,13 +1,32 @@
 #include "server/service/blob_calls.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/status/status_macros.h"
+#include "server/service/download_writer.h"
 #include "server/service/job_request.h"
 #include "server/service/metrics.h"
+#include "server/store/chunk_index.h"
 
 namespace smelt::server {
 namespace {
+
+// Keeps an answer within gRPC's default limit on a message.
+constexpr size_t kMostHeldParts = 30'000;
+
+absl::Status Copy(const File& file, const v1::BlobRange& range, const ChunkSink& sink) {
+  if (range.offset() < 0 || range.size() < 0 || range.size() > file.Size() - range.offset()) {
+    return absl::InvalidArgumentError("the range to copy lies outside its blob");
+  }
+  std::string bytes;
+  for (int64_t done = 0; done < range.size(); done += std::ssize(bytes)) {
+    const size_t count = std::min<size_t>(kChunkBytes, range.size() - done);
+    ABSL_RETURN_IF_ERROR(file.ReadAt(range.offset() + done, count, bytes));
+    ABSL_RETURN_IF_ERROR(sink(bytes));
+  }
+  return absl::OkStatus();
+}
 
 // A private daemon runs as its one caller, and so can reach no file that the caller cannot.
 absl::Status AllowLocalPaths(const Config& config) {
@@ -17,8 +36,9 @@ absl::Status AllowLocalPaths(const Config& config) {
 
 }  // namespace
 
-absl::Status BlobCalls::FindMissing(const v1::FindMissingRequest& request,
-                                    v1::FindMissingResponse& response) const {
+absl::StatusOr<v1::FindMissingResponse> BlobCalls::FindMissing(
+    const v1::FindMissingRequest& request) const {
+  v1::FindMissingResponse response;
   for (const v1::Blob& blob : request.blobs()) {
     absl::Status status = store.Find(identity, IdOf(blob));
     if (status.ok()) continue;
@@ -27,7 +47,35 @@ absl::Status BlobCalls::FindMissing(const v1::FindMissingRequest& request,
     *missing.mutable_blob() = blob;
     missing.set_offset(store.UploadOffset(identity, IdOf(blob)));
   }
-  return absl::OkStatus();
+  return response;
+}
+
+absl::StatusOr<v1::OfferChunksResponse> BlobCalls::OfferChunks(
+    const v1::OfferChunksRequest& request) const {
+  v1::OfferChunksResponse response;
+  ABSL_RETURN_IF_ERROR(CheckModelBytes(request.blob().size(), config));
+  if (request.digests_size() != request.sizes_size()) {
+    return absl::InvalidArgumentError("each chunk needs a digest and a size");
+  }
+  std::vector<Chunk> chunks;
+  int64_t total = 0;
+  for (int i = 0; i < request.digests_size(); ++i) {
+    total += chunks.emplace_back(request.digests(i), request.sizes(i)).size;
+  }
+  if (total > request.blob().size()) {
+    return absl::InvalidArgumentError("the chunks are longer than their blob");
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<HeldPart> parts,
+                        server::OfferChunks(store, identity, IdOf(request.blob()), chunks));
+  parts.resize(std::min(parts.size(), kMostHeldParts));
+  for (const HeldPart& part : parts) {
+    v1::HeldPart& held = *response.add_held();
+    held.set_offset(part.offset);
+    *held.mutable_source()->mutable_blob() = BlobOf(part.source);
+    held.mutable_source()->set_offset(part.source_offset);
+    held.mutable_source()->set_size(part.size);
+  }
+  return response;
 }
 
 absl::Status BlobCalls::Upload(const std::function<bool(v1::UploadRequest&)>& read,
@@ -47,6 +95,11 @@ absl::Status BlobCalls::Upload(const std::function<bool(v1::UploadRequest&)>& re
     do {
       received.Increment(message.data().size());
       ABSL_RETURN_IF_ERROR(sink(message.data()));
+      if (!message.has_copy()) continue;
+      ABSL_ASSIGN_OR_RETURN(const File other,
+                            store.OpenBlob(identity, IdOf(message.copy().blob())));
+      ABSL_RETURN_IF_ERROR(Copy(other, message.copy(), sink));
+      metrics.spared_bytes.Add({{"direction", "upload"}}).Increment(message.copy().size());
     } while (read(message));
     return absl::OkStatus();
   };
@@ -64,18 +117,10 @@ absl::Status BlobCalls::Download(
   if (request.offset() < 0 || request.offset() > request.blob().size()) {
     return absl::OutOfRangeError("the offset lies outside the blob");
   }
-  prometheus::Counter& sent = metrics.transfer_bytes.Add({{"direction", "download"}});
-  size_t to_skip = request.offset();
-  v1::DownloadResponse message;
-  return store.Read(identity, IdOf(request.blob()), [&](std::string_view chunk) {
-    const size_t skipped = std::min(to_skip, chunk.size());
-    to_skip -= skipped;
-    chunk.remove_prefix(skipped);
-    if (chunk.empty()) return absl::OkStatus();
-    sent.Increment(chunk.size());
-    message.set_data(chunk);
-    return write(message) ? absl::OkStatus() : absl::CancelledError("the caller has gone");
-  });
+  DownloadWriter writer(request, write, metrics);
+  ABSL_RETURN_IF_ERROR(store.Read(identity, IdOf(request.blob()),
+                                  [&](std::string_view bytes) { return writer.Add(bytes); }));
+  return writer.Finish();
 }
 
 }  // namespace smelt::server

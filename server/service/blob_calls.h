@@ -15,8 +15,8 @@ namespace smelt::server {
 struct Metrics;
 
 struct BlobCalls {
-  absl::Status FindMissing(const v1::FindMissingRequest& request,
-                           v1::FindMissingResponse& response) const;
+  absl::StatusOr<v1::FindMissingResponse> FindMissing(const v1::FindMissingRequest& request) const;
+  absl::StatusOr<v1::OfferChunksResponse> OfferChunks(const v1::OfferChunksRequest& request) const;
   // `read` and `write` return false at the end of their stream.
   absl::Status Upload(const std::function<bool(v1::UploadRequest&)>& read,
                       v1::UploadResponse& response) const;

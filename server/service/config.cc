@@ -14,6 +14,10 @@ std::vector<Flag> NetworkFlags(Config& c) {
       {"--metrics-listen", "ADDRESS", &c.metrics_listen,
        "HOST:PORT for /metrics, /healthz and /readyz"},
       {"--drain-seconds", "N", &c.drain_seconds, "How long jobs may go on after SIGTERM"},
+      {"--grace-seconds", "N", &c.grace_seconds,
+       "How long a job goes on after its client's connection drops; 0 for ever"},
+      {"--record-seconds", "N", &c.record_seconds,
+       "How long a job can be looked up after its end; 0 for ever"},
   };
 }
 
@@ -24,7 +28,7 @@ std::vector<Flag> AccessFlags(Config& c) {
       {"--tls-client-ca", "FILE", &c.tls_client_ca,
        "Require client certificates from this authority; the common name is the identity"},
       {"--token-file", "FILE", &c.token_file, "Accept bearer tokens; a line is IDENTITY TOKEN"},
-      {"--admin", "IDENTITY", &c.admins, "Let this identity make admin calls"},
+      {"--admin", "IDENTITY", &c.admins, "Let this identity reload, and see and cancel all jobs"},
       {"--allow-anonymous", "", &c.allow_anonymous,
        "Listen beyond loopback without authentication"},
   };
@@ -71,6 +75,8 @@ std::vector<Flag> LimitFlags(Config& c) {
        "Open uploads and downloads"},
       {"--max-idle-seconds", "N", &c.max_idle_seconds,
        "A call's wait for its caller to send or take a message"},
+      {"--max-measure-seconds", "N", &c.max_measure_seconds,
+       "A measurement, during which the other jobs pause"},
   };
 }
 
@@ -85,7 +91,8 @@ Config PrivateConfig() {
           .max_model_bytes = 0,
           .max_job_seconds = 0,
           .max_bytes_per_identity = 0,
-          .max_idle_seconds = 0};
+          .max_idle_seconds = 0,
+          .max_measure_seconds = 0};
 }
 
 std::string DefaultStoreFolder() {

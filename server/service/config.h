@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "sdk/support/command_line.h"
 #include "server/store/bucket.h"
 
@@ -29,6 +30,9 @@ struct Config {
   std::vector<std::string> pipeline_dirs;
   int64_t workers = kAutomatic;
   int64_t worker_memory = kAutomatic;
+
+  int64_t grace_seconds = 300;
+  int64_t record_seconds = 86400;
 
   std::string store;
   bool store_is_temporary = false;  // the private daemon's parent deletes it
@@ -55,7 +59,13 @@ struct Config {
   int64_t max_calls_per_identity = 512;
   int64_t max_transfers_per_identity = 128;
   int64_t max_idle_seconds = 60;
+  int64_t max_measure_seconds = 60;
 };
+
+// A limit in seconds, where 0 means none.
+inline absl::Duration TimeLimit(int64_t seconds) {
+  return seconds > 0 ? absl::Seconds(seconds) : absl::InfiniteDuration();
+}
 
 // The defaults of a private daemon, whose one user needs no protection from others.
 Config PrivateConfig();

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -95,16 +97,21 @@ bool Daemon::CanWork() const {
   return (bucket == nullptr || bucket->Works()) && !workers()->is_outdated();
 }
 
-absl::Status Daemon::RunJob(const Caller& caller, JobRequest request) {
-  return jobs_.Run(caller, std::move(request), workers());
+bool Daemon::IsAdmin(const std::string& identity) const {
+  return std::ranges::count(config_.admins, identity) > 0;
 }
 
-absl::Status Daemon::Resolve(const v1::ResolveRequest& request,
-                             v1::ResolveResponse& response) const {
+absl::StatusOr<std::shared_ptr<LiveJob>> Daemon::AcceptJob(const Submitter& submitter,
+                                                           JobRequest request) {
+  return jobs_.Accept(submitter, std::move(request), workers());
+}
+
+absl::StatusOr<v1::ResolveResponse> Daemon::Resolve(const v1::ResolveRequest& request) const {
+  v1::ResolveResponse response;
   const std::string_view target = request.target().empty() ? kOnnxTarget : request.target();
   ABSL_ASSIGN_OR_RETURN(*response.mutable_options(),
                         ResolveOptions(workers()->catalog(), request.options(), target));
-  return absl::OkStatus();
+  return response;
 }
 
 v1::DescribeResponse Daemon::Describe(const std::string& identity) const {
@@ -126,6 +133,9 @@ v1::DescribeResponse Daemon::Describe(const std::string& identity) const {
   limits.set_calls_per_identity(config_.max_calls_per_identity);
   limits.set_transfers_per_identity(config_.max_transfers_per_identity);
   limits.set_idle_seconds(config_.max_idle_seconds);
+  limits.set_grace_seconds(config_.grace_seconds);
+  limits.set_record_seconds(config_.record_seconds);
+  limits.set_measure_seconds(config_.max_measure_seconds);
   return response;
 }
 

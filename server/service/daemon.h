@@ -32,8 +32,12 @@ class Daemon {
   // Whether the store and the workers are in order.
   bool CanWork() const;
 
-  absl::Status RunJob(const Caller& caller, JobRequest request);
-  absl::Status Resolve(const v1::ResolveRequest& request, v1::ResolveResponse& response) const;
+  bool IsAdmin(const std::string& identity) const;
+
+  absl::StatusOr<std::shared_ptr<LiveJob>> AcceptJob(const Submitter& submitter,
+                                                     JobRequest request);
+  LiveJobs& live_jobs() { return jobs_.live(); }
+  absl::StatusOr<v1::ResolveResponse> Resolve(const v1::ResolveRequest& request) const;
   v1::DescribeResponse Describe(const std::string& identity) const;
 
   // Reads plugins, pipelines and tokens again: all of them, or on any error none.

@@ -5,7 +5,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "server/service/metrics.h"
 
 namespace smelt::server {
@@ -144,7 +143,8 @@ void AddReproducer(const Execution& run, uint64_t pass_run, const Interrupt& int
   absl::StatusOr<worker::Job> job = LayOut(run, folder.path());
   if (!job.ok()) return;
   job->set_crashed_run(pass_run);
-  absl::StatusOr<worker::Done> done = run.workers.Run(*job, interrupt, [](const worker::Event&) {});
+  absl::StatusOr<worker::Done> done =
+      run.workers.Run(*job, run.solo, interrupt, [](const worker::Event&) {});
   if (!done.ok()) return;
   done->clear_files();
   absl::StatusOr<v1::JobResult> before = Collect(run, job->output_dir(), *done);
@@ -155,11 +155,10 @@ void AddReproducer(const Execution& run, uint64_t pass_run, const Interrupt& int
 
 Outcome Execute(const Execution& execution, Flight& flight) {
   const int64_t seconds = execution.config.max_job_seconds;
-  const absl::Time deadline =
-      seconds > 0 ? absl::Now() + absl::Seconds(seconds) : absl::InfiniteFuture();
+  const absl::Time deadline = execution.solo.Now() + TimeLimit(seconds);
   const Interrupt interrupt = [&] {
     if (flight.abandoned()) return absl::CancelledError("was stopped");
-    if (absl::Now() < deadline) return absl::OkStatus();
+    if (execution.solo.Now() < deadline) return absl::OkStatus();
     return absl::DeadlineExceededError(
         absl::StrCat("reached the server's limit of ", seconds, " s a job"));
   };
@@ -171,7 +170,7 @@ Outcome Execute(const Execution& execution, Flight& flight) {
     v1::Progress last;
     worker::Crash crash;
     absl::StatusOr<worker::Done> done =
-        execution.workers.Run(*job, interrupt, [&](const worker::Event& event) {
+        execution.workers.Run(*job, execution.solo, interrupt, [&](const worker::Event& event) {
           if (event.has_crash()) crash = event.crash();
           if (event.has_progress()) flight.set_progress(last = event.progress());
         });

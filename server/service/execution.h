@@ -17,6 +17,7 @@ struct Execution {
   Store& store;
   Metrics& metrics;
   WorkerPool& workers;
+  Solo& solo;
   const std::string& identity;
   const JobRequest& request;
 };

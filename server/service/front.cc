@@ -47,8 +47,13 @@ Credentials CredentialsOf(const CallbackServerContext& context) {
 // One call. It deletes itself once its status has gone out.
 class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, private Visit {
  public:
-  Exchange(Front& front, const std::string& method, CallbackServerContext& context)
-      : front_(front), method_(method), context_(context), call_(front.calls, EnderOf(context)) {}
+  Exchange(Front& front, const std::string& method, MethodTraits traits,
+           CallbackServerContext& context)
+      : front_(front),
+        method_(method),
+        traits_(traits),
+        context_(context),
+        call_(front.calls, EnderOf(context)) {}
 
   void Start(const FrontService::Handler& handler) {
     if (const absl::Status admitted = Admit(); !admitted.ok())
@@ -56,8 +61,7 @@ class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, p
     call_.StopWaiting();
     const auto serve = [this, &handler] {
       const absl::Status status = handler(*this);
-      End(status,
-          /*is_logged=*/method_ == "Optimize" || method_ == "Compile" || method_ == "Inspect");
+      End(status, /*is_logged=*/traits_.starts_job);
     };
     try {
       std::thread(serve).detach();
@@ -70,9 +74,9 @@ class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, p
   absl::Status Admit() {
     using Kind = OpenCalls::Kind;
     ABSL_ASSIGN_OR_RETURN(identity_, front_.daemon.Identify(CredentialsOf(context_)));
-    const bool is_transfer = method_ == "Upload" || method_ == "Download";
-    ABSL_RETURN_IF_ERROR(call_.Admit(is_transfer ? Kind::kTransfer : Kind::kPlain, identity_));
-    is_inside_ = front_.gate.Enter(/*finishes_earlier_work=*/method_ == "Download");
+    ABSL_RETURN_IF_ERROR(
+        call_.Admit(traits_.is_transfer ? Kind::kTransfer : Kind::kPlain, identity_));
+    is_inside_ = front_.gate.Enter(traits_.finishes_earlier_work);
     return is_inside_ ? absl::OkStatus() : absl::UnavailableError("the server is shutting down");
   }
 
@@ -91,6 +95,7 @@ class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, p
 
   const std::string& identity() const override { return identity_; }
   bool HasGone() const override { return context_.IsCancelled(); }
+  absl::Time deadline() const override { return absl::FromChrono(context_.deadline()); }
 
   bool Read(Message& message) override {
     ByteBuffer bytes;
@@ -124,6 +129,7 @@ class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, p
 
   Front& front_;
   const std::string& method_;
+  const MethodTraits traits_;
   CallbackServerContext& context_;
   const absl::Time start_ = absl::Now();
   OpenCalls::Call call_;
@@ -139,13 +145,14 @@ class Exchange final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, p
 Front::Front(Daemon& daemon) : daemon(daemon), calls(daemon.config()) {}
 
 // As generated code adds a method.
-void FrontService::Add(const std::string& method, Handler handler) {
+void FrontService::Add(const std::string& method, MethodTraits traits, Handler handler) {
   namespace internal = grpc::internal;
   const std::string& path = paths_.emplace_back("/" + name_ + "/" + method);
   AddMethod(
       new internal::RpcServiceMethod(path.c_str(), internal::RpcMethod::BIDI_STREAMING, nullptr));
-  const auto start = [this, method, handler = std::move(handler)](CallbackServerContext* context) {
-    auto* exchange = new Exchange(front_, method, *context);
+  const auto start = [this, method, traits,
+                      handler = std::move(handler)](CallbackServerContext* context) {
+    auto* exchange = new Exchange(front_, method, traits, *context);
     exchange->Start(handler);
     return exchange;
   };

@@ -26,6 +26,7 @@ class Visit {
  public:
   virtual const std::string& identity() const = 0;
   virtual bool HasGone() const = 0;
+  virtual absl::Time deadline() const = 0;
 
   // These wait for the caller, and return false once the stream has ended.
   virtual bool Read(google::protobuf::MessageLite& message) = 0;
@@ -33,6 +34,12 @@ class Visit {
 
  protected:
   ~Visit() = default;
+};
+
+struct MethodTraits {
+  bool is_transfer = false;
+  bool finishes_earlier_work = false;  // so a daemon that drains still takes it
+  bool starts_job = false;             // whose end is logged, and not the call's
 };
 
 struct Front {
@@ -51,7 +58,7 @@ class FrontService final : public grpc::Service {
 
   FrontService(Front& front, std::string name) : front_(front), name_(std::move(name)) {}
 
-  void Add(const std::string& method, Handler handler);
+  void Add(const std::string& method, MethodTraits traits, Handler handler);
 
  private:
   Front& front_;

@@ -13,11 +13,17 @@ namespace smelt::server {
 namespace {
 
 constexpr size_t kLongestOutputName = 250;  // a file name's 255 bytes, less ".data"
+constexpr size_t kLongestLabel = 256;
 
 template <typename Request>
 absl::StatusOr<JobRequest> CommonPart(const Request& request, const Config& config) {
   const v1::Model& model = request.model();
-  JobRequest job = {.options = request.options(), .no_cache = request.no_cache()};
+  JobRequest job = {
+      .options = request.options(), .no_cache = request.no_cache(), .tracking = request.tracking()};
+  if (job.tracking.label().size() > kLongestLabel) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a label has at most ", kLongestLabel, " bytes"));
+  }
   if (model.source_case() == v1::Model::SOURCE_NOT_SET) {
     return absl::InvalidArgumentError("the request has no model");
   }
@@ -89,13 +95,22 @@ absl::StatusOr<JobRequest> ToJobRequest(const v1::OptimizeRequest& request, cons
 }
 
 absl::StatusOr<JobRequest> ToJobRequest(const v1::CompileRequest& request, const Config& config) {
-  return WithTarget(request, config);
+  ABSL_ASSIGN_OR_RETURN(JobRequest job, WithTarget(request, config));
+  if (request.has_measure()) job.measure = request.measure();
+  return job;
 }
 
 absl::StatusOr<JobRequest> ToJobRequest(const v1::InspectRequest& request, const Config& config) {
   ABSL_ASSIGN_OR_RETURN(JobRequest job, WithTarget(request, config));
   job.only_inspects = true;
   return job;
+}
+
+absl::StatusOr<JobRequest> ToJobRequest(const v1::SubmitJobRequest& request, const Config& config) {
+  if (request.has_optimize()) return ToJobRequest(request.optimize(), config);
+  if (request.has_compile()) return ToJobRequest(request.compile(), config);
+  if (request.has_inspect()) return ToJobRequest(request.inspect(), config);
+  return absl::InvalidArgumentError("the request has no job");
 }
 
 absl::Status CheckModelBytes(int64_t bytes, const Config& config) {

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "server/service/config.h"
 #include "server/store/store.h"
-#include "smelt/v1/service.pb.h"
+#include "smelt/v1/jobs.pb.h"
 
 namespace smelt::server {
 
@@ -25,6 +25,8 @@ struct JobRequest {
   std::string output_name;
   bool no_cache = false;
   bool only_inspects = false;
+  v1::Tracking tracking;
+  std::optional<v1::MeasureOptions> measure;
 
   // The files that did not come in the request.
   std::vector<BlobId> InputBlobs() const;
@@ -43,10 +45,12 @@ inline v1::Blob BlobOf(const BlobId& id) {
 absl::StatusOr<JobRequest> ToJobRequest(const v1::OptimizeRequest& request, const Config& config);
 absl::StatusOr<JobRequest> ToJobRequest(const v1::CompileRequest& request, const Config& config);
 absl::StatusOr<JobRequest> ToJobRequest(const v1::InspectRequest& request, const Config& config);
+absl::StatusOr<JobRequest> ToJobRequest(const v1::SubmitJobRequest& request, const Config& config);
 
 absl::Status CheckModelBytes(int64_t bytes, const Config& config);
 
-// A digest of all that decides the result. `fingerprint` stands for the code that will run.
+// A digest of all that decides the files and the report. `fingerprint` stands for the code that
+// will run.
 std::string CacheKey(const JobRequest& resolved, std::string_view fingerprint);
 
 }  // namespace smelt::server

@@ -1,105 +1,89 @@
 #include "server/service/jobs.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "absl/time/clock.h"
 #include "server/pipeline/resolve/resolve.h"
 #include "server/service/execution.h"
+#include "server/service/job_states.h"
 #include "server/service/log.h"
-#include "server/service/metrics.h"
+#include "server/service/measuring.h"
+#include "server/store/layout.h"
 
 namespace smelt::server {
 namespace {
 
-constexpr absl::Duration kProgressPeriod = absl::Milliseconds(100);
-// Proxies drop a call that stays silent.
-constexpr absl::Duration kLongestSilence = absl::Seconds(5);
-
-void SendResult(const Caller& caller, const std::string& id, v1::JobResult result) {
-  v1::JobEvent event;
-  event.set_job_id(id);
-  *event.mutable_result() = std::move(result);
-  caller.send(event);
-}
-
-absl::Status Follow(const Caller& caller, const Flight& flight) {
-  v1::JobEvent event;
-  event.set_job_id(flight.id());
-  absl::Time last_sent = absl::InfinitePast();
-  while (!caller.has_gone()) {
-    v1::Progress progress = flight.progress();
-    const v1::Progress& sent = event.progress();
-    if (progress.step() != sent.step() || progress.task() != sent.task() ||
-        progress.done() != sent.done() || absl::Now() >= last_sent + kLongestSilence) {
-      *event.mutable_progress() = std::move(progress);
-      caller.send(event);
-      last_sent = absl::Now();
-    }
-    if (const Outcome* outcome = flight.Wait(kProgressPeriod)) {
-      if (outcome->result) SendResult(caller, flight.id(), *outcome->result);
-      return outcome->status;
-    }
-  }
-  return absl::CancelledError("the caller has gone");
+Submission ToSubmission(const Submitter& submitter, const JobRequest& request) {
+  Submission submission = {.is_recorded = submitter.detaches || request.tracking.resumable(),
+                           .deadline = submitter.deadline,
+                           .inputs = request.InputBlobs(),
+                           .target = request.target,
+                           .model_sha256 = request.model.sha256};
+  const absl::Time now = absl::Now();
+  const bool optimizes = request.target == kOnnxTarget;
+  v1::Job& job = submission.job;
+  job.set_id(NewJobId(now));
+  job.set_identity(submitter.identity);
+  job.set_kind(optimizes               ? v1::Job::OPTIMIZE
+               : request.only_inspects ? v1::Job::INSPECT
+                                       : v1::Job::COMPILE);
+  if (!optimizes) job.set_target(request.target);
+  job.set_label(request.tracking.label());
+  job.set_detached(submitter.detaches);
+  *job.mutable_create_time() = ToTimestamp(now);
+  return submission;
 }
 
 }  // namespace
 
-absl::Status Jobs::Run(const Caller& caller, JobRequest request,
-                       std::shared_ptr<WorkerPool> workers) {
-  const absl::Time start = absl::Now();
-  const std::string target = request.target;
-  const std::string model = request.model.sha256;
-  Record record = {.id = RandomName()};
-  absl::Status status = Answer(caller, std::move(request), std::move(workers), record);
-  if (record.cache != "off") metrics_.cache_lookups.Add({{"result", record.cache}}).Increment();
-  Log(absl::IsInternal(status) ? Severity::kError : Severity::kInfo, "job",
-      {{"job_id", record.id},
-       {"identity", caller.identity},
-       {"target", target},
-       {"model_sha256", model},
-       {"cache", record.cache},
-       {"code", absl::StatusCodeToString(status.code())},
-       {"error", status.message()},
-       {"seconds", absl::ToDoubleSeconds(absl::Now() - start)}});
-  return status;
+absl::StatusOr<std::shared_ptr<LiveJob>> Jobs::Accept(const Submitter& submitter,
+                                                      JobRequest request,
+                                                      std::shared_ptr<WorkerPool> workers) {
+  Submission submission = ToSubmission(submitter, request);
+  absl::StatusOr<Lookup> lookup = Prepare(request, *workers, submission);
+  if (!lookup.ok()) {
+    live_.LogEnd(submission, lookup.status());
+    return lookup.status();
+  }
+  if (lookup->cached && !request.measure) {
+    return live_.StartEnded(std::move(submission), {absl::OkStatus(), std::move(lookup->cached)});
+  }
+  const std::string id = submission.job.id();
+  // Each measurement is a new one.
+  const std::string shared_key = lookup->key.empty() || request.measure ? id : lookup->key;
+  auto run = [this, key = lookup->key, identity = submitter.identity, request = std::move(request),
+              workers = std::move(workers)](Flight& flight) {
+    const Execution execution = {config_, store_, metrics_, *workers, solo_, identity, request};
+    Outcome outcome = Produce(execution, key, flight);
+    return outcome.status.ok() && request.measure
+               ? Measure(execution, *std::move(outcome.result), flight)
+               : outcome;
+  };
+  return live_.Start(std::move(submission), {id, submitter.identity, shared_key, std::move(run)});
 }
 
-absl::Status Jobs::Answer(const Caller& caller, JobRequest request,
-                          std::shared_ptr<WorkerPool> workers, Record& record) {
+absl::StatusOr<Jobs::Lookup> Jobs::Prepare(JobRequest& request, WorkerPool& workers,
+                                           Submission& submission) {
+  const std::string& identity = submission.job.identity();
   ABSL_ASSIGN_OR_RETURN(request.options,
-                        ResolveOptions(workers->catalog(), request.options, request.target));
-  const bool uses_cache = !request.no_cache;
-  std::string key = record.id;
-  if (uses_cache) {
+                        ResolveOptions(workers.catalog(), request.options, request.target));
+  Lookup lookup;
+  if (!request.no_cache) {
     ABSL_ASSIGN_OR_RETURN(const std::string tools,
-                          workers->ToolsFor(request.target, request.options.fallback()));
-    key = CacheKey(request, workers->fingerprint() + tools);
-    std::optional<v1::JobResult> cached = Cached(caller.identity, key);
-    record.cache = cached ? "hit" : "miss";
-    if (cached) {
-      SendResult(caller, record.id, *std::move(cached));
-      return absl::OkStatus();
-    }
+                          workers.ToolsFor(request.target, request.options.fallback()));
+    lookup.key = CacheKey(request, workers.fingerprint() + tools);
+    lookup.cached = Cached(identity, lookup.key);
+    submission.cache = lookup.cached ? "hit" : "miss";
+    if (lookup.cached) return lookup;
   }
   for (const BlobId& blob : request.InputBlobs()) {
-    ABSL_RETURN_IF_ERROR(store_.FindInput(caller.identity, blob));
+    ABSL_RETURN_IF_ERROR(store_.FindInput(identity, blob));
   }
-
-  auto run = [this, key, identity = caller.identity, request = std::move(request),
-              workers = std::move(workers)](Flight& flight) {
-    return Produce({config_, store_, metrics_, *workers, identity, request}, key, flight);
-  };
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Flight> flight,
-                        scheduler_.Join({record.id, caller.identity, key, std::move(run)}));
-  const absl::Cleanup leave = [&] { scheduler_.Leave(flight); };
-  if (flight->id() != record.id) record = {flight->id(), "joined"};
-  return Follow(caller, *flight);
+  return lookup;
 }
 
 // A result that lacks one of its blobs is a miss.
 std::optional<v1::JobResult> Jobs::Cached(const std::string& identity, const std::string& key) {
-  const absl::StatusOr<std::string> bytes = store_.GetResult(identity, key);
+  const absl::StatusOr<std::string> bytes = store_.GetSmall(identity, layout::kResults, key);
   v1::JobResult result;
   if (!bytes.ok() || !result.ParseFromString(*bytes)) return std::nullopt;
   const auto lacks = [&](const v1::Blob& blob) { return !store_.Find(identity, IdOf(blob)).ok(); };
@@ -122,8 +106,8 @@ Outcome Jobs::Produce(const Execution& execution, const std::string& key, Flight
   // A worker that started after an upgrade has other tools than the lookup assumed.
   const std::string true_key =
       CacheKey(execution.request, execution.workers.fingerprint() + outcome.tools);
-  const absl::Status stored =
-      store_.PutResult(execution.identity, true_key, outcome.result->SerializeAsString());
+  const absl::Status stored = store_.PutSmall(execution.identity, layout::kResults, true_key,
+                                              outcome.result->SerializeAsString());
   if (absl::IsUnavailable(stored)) return {stored};  // the bucket lacks it
   if (!stored.ok()) {
     Log(Severity::kWarning, "not_cached", {{"job_id", flight.id()}, {"error", stored.message()}});

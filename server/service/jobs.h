@@ -1,50 +1,53 @@
-// A job's call from start to end: answer from the cache, or queue the work and report on it.
+// From a request to a live job: answer from the cache, or queue the work.
 #ifndef SERVER_SERVICE_JOBS_H_
 #define SERVER_SERVICE_JOBS_H_
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "server/service/job_request.h"
-#include "server/service/scheduler.h"
+#include "server/service/live_jobs.h"
+#include "server/service/solo.h"
 
 namespace smelt::server {
 
 struct Execution;
 class WorkerPool;
 
-struct Caller {
+struct Submitter {
   std::string identity;
-  std::function<bool()> has_gone;
-  std::function<void(const v1::JobEvent&)> send;
+  bool detaches = false;
+  absl::Time deadline = absl::InfiniteFuture();
 };
 
 class Jobs {
  public:
   Jobs(const Config& config, Store& store, Metrics& metrics)
-      : config_(config), store_(store), metrics_(metrics), scheduler_(config, metrics) {}
+      : config_(config), store_(store), metrics_(metrics), live_(config, store, metrics) {}
 
-  // Returns the status that ends the call.
-  absl::Status Run(const Caller& caller, JobRequest request, std::shared_ptr<WorkerPool> workers);
+  // The job is attached, and may have ended.
+  absl::StatusOr<std::shared_ptr<LiveJob>> Accept(const Submitter& submitter, JobRequest request,
+                                                  std::shared_ptr<WorkerPool> workers);
+
+  LiveJobs& live() { return live_; }
 
  private:
-  // What the log says of a call.
-  struct Record {
-    std::string id;
-    std::string cache = "off";
+  struct Lookup {
+    std::string key;  // empty if the cache is not used
+    std::optional<v1::JobResult> cached;
   };
 
-  absl::Status Answer(const Caller& caller, JobRequest request, std::shared_ptr<WorkerPool> workers,
-                      Record& record);
+  // Resolves the options, and checks that a job which has to run has its inputs.
+  absl::StatusOr<Lookup> Prepare(JobRequest& request, WorkerPool& workers, Submission& submission);
   std::optional<v1::JobResult> Cached(const std::string& identity, const std::string& key);
   Outcome Produce(const Execution& execution, const std::string& key, Flight& flight);
 
   const Config& config_;
   Store& store_;
   Metrics& metrics_;
-  Scheduler scheduler_;
+  Solo solo_;
+  LiveJobs live_;
 };
 
 }  // namespace smelt::server

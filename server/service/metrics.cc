@@ -53,6 +53,12 @@ Metrics::Metrics()
       jobs_queued(
           GaugeFamily(*registry, "smelt_jobs_queued", "Jobs waiting for a worker.").Add({})),
       jobs_running(GaugeFamily(*registry, "smelt_jobs_running", "Jobs in a worker.").Add({})),
+      jobs_unattended(GaugeFamily(*registry, "smelt_jobs_unattended",
+                                  "Jobs that wait or run with no call open for them.")
+                          .Add({})),
+      jobs_ended(
+          StartAtZero(CounterFamily(*registry, "smelt_jobs_ended_total", "Jobs, by their end."),
+                      "state", {"succeeded", "failed", "cancelled", "abandoned", "lost"})),
       workers(GaugeFamily(*registry, "smelt_workers", "Jobs that may run at once.").Add({})),
       pass_runs(CounterFamily(*registry, "smelt_pass_runs_total", "Uses of a pass, by outcome.")),
       pass_seconds(CounterFamily(*registry, "smelt_pass_seconds_total", "Time spent in a pass.")),
@@ -66,6 +72,15 @@ Metrics::Metrics()
       transfer_bytes(StartAtZero(
           CounterFamily(*registry, "smelt_transfer_bytes_total", "Blob bytes from and to clients."),
           "direction", {"upload", "download"})),
+      spared_bytes(StartAtZero(CounterFamily(*registry, "smelt_transfer_spared_bytes_total",
+                                             "Blob bytes that the other side already had."),
+                               "direction", {"upload", "download"})),
+      measurements(StartAtZero(CounterFamily(*registry, "smelt_measurements_total",
+                                             "Bundles that a job asked to have timed."),
+                               "result", {"measured", "not_measured"})),
+      measure_seconds(CounterFamily(*registry, "smelt_measure_seconds_total",
+                                    "Time in which a measurement had the cores alone.")
+                          .Add({})),
       worker_restarts(StartAtZero(CounterFamily(*registry, "smelt_worker_restarts_total",
                                                 "Workers that had to be replaced."),
                                   "reason", {"cancelled", "crash", "killed", "memory", "timeout"})),

@@ -38,13 +38,18 @@ struct Metrics {
   prometheus::Histogram& run_seconds;
   prometheus::Gauge& jobs_queued;
   prometheus::Gauge& jobs_running;
+  prometheus::Gauge& jobs_unattended;
+  Counters& jobs_ended;  // by state
   prometheus::Gauge& workers;
   Counters& pass_runs;
   Counters& pass_seconds;
   Counters& pass_rewrites;
   Counters& pass_nodes_removed;
-  Counters& cache_lookups;    // by result: hit, joined, miss
-  Counters& transfer_bytes;   // by direction: upload, download
+  Counters& cache_lookups;   // by result: hit, joined, miss
+  Counters& transfer_bytes;  // by direction: upload, download
+  Counters& spared_bytes;    // likewise
+  Counters& measurements;    // by result: measured, not_measured
+  prometheus::Counter& measure_seconds;
   Counters& worker_restarts;  // by reason: cancelled, crash, killed, memory, timeout
   Counters& reloads;          // by result: ok, failed
   prometheus::Gauge& store_bytes;

@@ -12,6 +12,7 @@
 #include "server/service/methods.h"
 #include "server/service/public_calls.h"
 #include "smelt/v1/blobs.grpc.pb.h"
+#include "smelt/v1/jobs.grpc.pb.h"
 #include "smelt/v1/service.grpc.pb.h"
 
 namespace smelt::server {
@@ -98,13 +99,15 @@ class GrpcServer final : public RpcServer {
     front_.gate.Close();
   }
 
-  bool Drained() const override { return front_.gate.Drained(); }
+  bool Drained() const override {
+    return front_.gate.Drained() && front_.daemon.live_jobs().All().empty();
+  }
 
  private:
   void SetHealth(bool serving) {
     is_serving_ = serving;
-    for (const char* service :
-         {"", v1::Optimizer::service_full_name(), v1::Blobs::service_full_name()}) {
+    for (const char* service : {"", v1::Optimizer::service_full_name(),
+                                v1::Jobs::service_full_name(), v1::Blobs::service_full_name()}) {
       server_->GetHealthCheckService()->SetServingStatus(service, serving);
     }
   }

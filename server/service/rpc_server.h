@@ -27,7 +27,7 @@ class RpcServer {
   // served, which health then says too.
   virtual bool Tend() = 0;
 
-  // Turns health to NOT_SERVING, and refuses all new calls but downloads.
+  // Turns health to NOT_SERVING, and refuses new calls, but for those that finish earlier work.
   virtual void StartDraining() = 0;
   virtual bool Drained() const = 0;
 };

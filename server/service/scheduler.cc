@@ -1,5 +1,8 @@
 #include "server/service/scheduler.h"
 
+#include <algorithm>
+#include <tuple>
+
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "server/service/metrics.h"
@@ -7,12 +10,7 @@
 namespace smelt::server {
 
 Flight::Flight(Task task) : task_(std::move(task)), accepted_(absl::Now()) {
-  progress_.set_step("queued");
-}
-
-v1::Progress Flight::progress() const {
-  const absl::MutexLock lock(mutex_);
-  return progress_;
+  progress_.set_step("start");
 }
 
 void Flight::set_progress(const v1::Progress& progress) {
@@ -20,8 +18,9 @@ void Flight::set_progress(const v1::Progress& progress) {
   progress_ = progress;
 }
 
-const Outcome* Flight::Wait(absl::Duration time) const {
-  return ended_.WaitForNotificationWithTimeout(time) ? &outcome_ : nullptr;
+absl::Status TooManyJobs(int64_t limit) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("this identity is at its limit of ", limit, " jobs at once; try again later"));
 }
 
 Scheduler::Scheduler(const Config& config, Metrics& metrics) : config_(config), metrics_(metrics) {
@@ -40,19 +39,19 @@ absl::StatusOr<std::shared_ptr<Flight>> Scheduler::Join(Task task) {
   Tenant& tenant = tenants_[task.identity];
   if (const auto same = tenant.by_key.find(task.key); same != tenant.by_key.end()) {
     ++same->second->callers_;
+    same->second->listeners_.push_back(std::move(task.on_end));
     return same->second;
   }
   const int64_t most_jobs = config_.max_jobs_per_identity;
-  if (most_jobs > 0 && std::ssize(tenant.by_key) >= most_jobs) {
-    return absl::ResourceExhaustedError(absl::StrCat("this identity is at its limit of ", most_jobs,
-                                                     " jobs at once; try again later"));
-  }
+  if (most_jobs > 0 && std::ssize(tenant.by_key) >= most_jobs) return TooManyJobs(most_jobs);
   const int64_t most_queued = config_.max_queue_length;
   if (most_queued > 0 && queued_ + running_ >= most_queued + config_.workers) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the queue is at its limit of ", most_queued, " jobs; try again later"));
   }
   auto flight = std::make_shared<Flight>(std::move(task));
+  flight->number_ = ++accepted_;
+  flight->listeners_.push_back(std::move(flight->task_.on_end));
   tenant.by_key[flight->task_.key] = flight;
   tenant.queue.push_back(flight);
   ++queued_;
@@ -68,6 +67,29 @@ void Scheduler::Leave(const std::shared_ptr<Flight>& flight) {
   Forget(tenant, flight);
   queued_ -= std::erase(tenant.queue, flight);
   Publish();
+}
+
+v1::Progress Scheduler::ProgressOf(const Flight& flight) {
+  const absl::MutexLock lock(mutex_);
+  const std::string& identity = flight.task_.identity;
+  const Tenant& own = tenants_[identity];
+  const auto place = std::ranges::lower_bound(own.queue, flight.number_, {},
+                                              [](const auto& each) { return each->number_; });
+  if (place == own.queue.end() || place->get() != &flight) {
+    const absl::MutexLock its_lock(flight.mutex_);
+    return flight.progress_;
+  }
+  // Each tenant has a turn in each round before the flight's, and in that one if it comes earlier.
+  const int64_t rounds = place - own.queue.begin();
+  int64_t ahead = 0;
+  for (const auto& [name, tenant] : tenants_) {
+    const bool is_earlier = std::tie(tenant.last_turn, name) < std::tie(own.last_turn, identity);
+    ahead += std::min<int64_t>(std::ssize(tenant.queue), rounds + (is_earlier ? 1 : 0));
+  }
+  v1::Progress progress;
+  progress.set_step("queued");
+  progress.set_queue_position(ahead + 1);
+  return progress;
 }
 
 // A later flight may have taken over the key of one that was abandoned.
@@ -99,7 +121,7 @@ void Scheduler::Serve() {
   while (const std::shared_ptr<Flight> flight = Take()) {
     const absl::Time start = absl::Now();
     metrics_.queue_seconds.Observe(absl::ToDoubleSeconds(start - flight->accepted_));
-    flight->outcome_ = flight->task_.run(*flight);
+    const Outcome outcome = flight->task_.run(*flight);
     metrics_.run_seconds.Observe(absl::ToDoubleSeconds(absl::Now() - start));
     {
       const absl::MutexLock lock(mutex_);
@@ -107,7 +129,8 @@ void Scheduler::Serve() {
       --running_;
       Publish();
     }
-    flight->ended_.Notify();
+    // No one can join it any more.
+    for (const auto& listener : flight->listeners_) listener(outcome);
   }
 }
 

@@ -14,7 +14,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 #include "server/service/config.h"
 #include "smelt/v1/service.pb.h"
@@ -37,22 +36,20 @@ struct Task {
   std::string identity;
   std::string key;  // equal for jobs that may share a result
   std::function<Outcome(Flight&)> run;
+  // Called on the thread that ran it, even if that was an equal task.
+  std::function<void(const Outcome&)> on_end;
 };
 
-// A task from its acceptance to its end, shared by the calls that wait for it.
+// A task from its acceptance to its end, shared by the jobs that wait for it.
 class Flight {
  public:
   explicit Flight(Task task);
 
   const std::string& id() const { return task_.id; }
-  // No call is waiting any more.
+  // No job is waiting any more.
   bool abandoned() const { return callers_ == 0; }
 
-  v1::Progress progress() const;
   void set_progress(const v1::Progress& progress);
-
-  // Null if it has not ended within `time`.
-  const Outcome* Wait(absl::Duration time) const;
 
  private:
   friend class Scheduler;
@@ -62,9 +59,12 @@ class Flight {
   std::atomic<int> callers_ = 1;
   mutable absl::Mutex mutex_;
   v1::Progress progress_;
-  Outcome outcome_;
-  absl::Notification ended_;
+  // The scheduler's mutex guards these.
+  int64_t number_ = 0;  // rises along a queue
+  std::vector<std::function<void(const Outcome&)>> listeners_;
 };
+
+absl::Status TooManyJobs(int64_t limit);
 
 class Scheduler {
  public:
@@ -76,6 +76,8 @@ class Scheduler {
   // Queues the task, or returns the flight that has its key. Each success needs a Leave.
   absl::StatusOr<std::shared_ptr<Flight>> Join(Task task);
   void Leave(const std::shared_ptr<Flight>& flight);
+
+  v1::Progress ProgressOf(const Flight& flight);
 
  private:
   struct Tenant {
@@ -98,6 +100,7 @@ class Scheduler {
   int64_t queued_ = 0;
   int64_t running_ = 0;
   int64_t turn_ = 0;
+  int64_t accepted_ = 0;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;
 };

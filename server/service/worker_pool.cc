@@ -35,6 +35,10 @@ Interrupt WhenLoadingHangs() {
   };
 }
 
+absl::Status OfAWorker(const absl::Status& status) {
+  return {status.code(), absl::StrCat("a worker ", status.message())};
+}
+
 }  // namespace
 
 WorkerPool::WorkerPool(const Config& config, PluginFolders plugins, Metrics& metrics)
@@ -112,6 +116,12 @@ std::string WorkerPool::WithTools(std::string_view target, std::string_view fall
   return key;
 }
 
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerPool::StartSpare() {
+  ABSL_ASSIGN_OR_RETURN(auto worker, WorkerProcess::Start(setup_));
+  ABSL_RETURN_IF_ERROR(OfAWorker(CheckSameCode(*worker, WhenLoadingHangs())));
+  return worker;
+}
+
 absl::StatusOr<std::string> WorkerPool::ToolsFor(const std::string& target,
                                                  const std::string& fallback) {
   const std::string key = WithTools(target, fallback);
@@ -126,23 +136,23 @@ absl::StatusOr<std::string> WorkerPool::ToolsFor(const std::string& target,
   job.set_target(target);
   job.mutable_options()->set_fallback(fallback);
   // Not one of the pool, as a cached answer waits for no other job.
-  ABSL_ASSIGN_OR_RETURN(const auto worker, WorkerProcess::Start(setup_));
-  const Interrupt interrupt = WhenLoadingHangs();
-  const absl::Status ready = CheckSameCode(*worker, interrupt);
-  const absl::StatusOr<worker::Done> done =
-      ready.ok() ? worker->Run(job, interrupt, [](const worker::Event&) {}) : ready;
-  if (!done.ok())
-    return absl::Status(done.status().code(), absl::StrCat("a worker ", done.status().message()));
+  ABSL_ASSIGN_OR_RETURN(const auto worker, StartSpare());
+  const auto done = worker->Run(job, WhenLoadingHangs(), [](const worker::Event&) {});
+  if (!done.ok()) return OfAWorker(done.status());
   const absl::MutexLock lock(mutex_);
   return tools_[key] = done->tools();
 }
 
 absl::StatusOr<worker::Done> WorkerPool::Run(
-    const worker::Job& job, const Interrupt& interrupt,
+    const worker::Job& job, Solo& solo, const Interrupt& interrupt,
     const std::function<void(const worker::Event&)>& on_event) {
   ABSL_ASSIGN_OR_RETURN(auto worker, TakeWorker());
-  const absl::Status ready = CheckSameCode(*worker, interrupt);
-  absl::StatusOr<worker::Done> done = ready.ok() ? worker->Run(job, interrupt, on_event) : ready;
+  absl::StatusOr<worker::Done> done;
+  {
+    const Solo::Busy busy(solo, *worker);
+    const absl::Status ready = CheckSameCode(*worker, interrupt);
+    done = ready.ok() ? worker->Run(job, interrupt, on_event) : ready;
+  }
   if (done.ok()) {
     const absl::MutexLock lock(mutex_);
     idle_.push_back(std::move(worker));

@@ -14,7 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "server/service/config.h"
 #include "server/service/plugin_folders.h"
-#include "server/service/worker_process.h"
+#include "server/service/solo.h"
 
 namespace smelt::server {
 
@@ -37,8 +37,10 @@ class WorkerPool {
 
   // Runs the job on a worker of its own; the caller bounds how many run at once. An error is that
   // of WorkerProcess, and the worker is then replaced.
-  absl::StatusOr<worker::Done> Run(const worker::Job& job, const Interrupt& interrupt,
+  absl::StatusOr<worker::Done> Run(const worker::Job& job, Solo& solo, const Interrupt& interrupt,
                                    const std::function<void(const worker::Event&)>& on_event);
+  // A new worker that is ready, and not one of the pool.
+  absl::StatusOr<std::unique_ptr<WorkerProcess>> StartSpare();
 
  private:
   WorkerPool(const Config& config, PluginFolders plugins, Metrics& metrics);

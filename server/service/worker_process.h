@@ -2,6 +2,7 @@
 #ifndef SERVER_SERVICE_WORKER_PROCESS_H_
 #define SERVER_SERVICE_WORKER_PROCESS_H_
 
+#include <csignal>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -29,6 +30,8 @@ class WorkerProcess {
                                    const std::function<void(const worker::Event&)>& on_event);
 
   bool HasDied() const { return WaitForHangUp(process_->socket(), 0); }
+  // Also to its own children. Any thread may call it.
+  void Signal(int signal) const { kill(-process_->id(), signal); }
 
  private:
   explicit WorkerProcess(std::unique_ptr<ChildProcess> process)

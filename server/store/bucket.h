@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -21,6 +22,8 @@ class Bucket {
   virtual absl::Status Get(const std::string& key, const std::string& to_path) = 0;
   virtual absl::Status Put(const std::string& key, const std::string& from_path) = 0;
   virtual absl::Status Delete(const std::string& key) = 0;
+  // What follows "FOLDER/" in the keys, up to the next '/'.
+  virtual absl::StatusOr<std::vector<std::string>> List(const std::string& folder) = 0;
 
   // Whether the last read and the last write went well.
   virtual bool Works() const = 0;

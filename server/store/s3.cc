@@ -7,6 +7,7 @@
 #include <aws/s3/model/GetObjectRequest.h>
 #include <aws/s3/model/HeadBucketRequest.h>
 #include <aws/s3/model/HeadObjectRequest.h>
+#include <aws/s3/model/ListObjectsV2Request.h>
 #include <aws/s3/model/PutObjectRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 #include <curl/curl.h>
@@ -20,6 +21,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "sdk/support/file.h"
 #include "server/store/bucket.h"
 #include "server/store/layout.h"
@@ -124,6 +126,25 @@ class S3Bucket final : public Bucket {
 
   absl::Status Delete(const std::string& key) override {
     return Check(client_.DeleteObject(For<model::DeleteObjectRequest>(key)), "delete from");
+  }
+
+  absl::StatusOr<std::vector<std::string>> List(const std::string& folder) override {
+    const std::string start = absl::StrCat(prefix_, folder, "/");
+    model::ListObjectsV2Request request;
+    request.WithBucket(name_).WithPrefix(start).WithDelimiter("/");
+    std::vector<std::string> names;
+    const auto add = [&](std::string_view key) {
+      names.emplace_back(absl::StripSuffix(absl::StripPrefix(key, start), "/"));
+    };
+    for (;;) {
+      const auto outcome = client_.ListObjectsV2(request);
+      ABSL_RETURN_IF_ERROR(Check(outcome, "list"));
+      const auto& page = outcome.GetResult();
+      for (const auto& object : page.GetContents()) add(object.GetKey());
+      for (const auto& inner : page.GetCommonPrefixes()) add(inner.GetPrefix());
+      if (!page.GetIsTruncated()) return names;
+      request.SetContinuationToken(page.GetNextContinuationToken());
+    }
   }
 
  private:

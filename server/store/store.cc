@@ -12,13 +12,13 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "server/store/layout.h"
+#include "server/store/seal.h"
 
 namespace smelt::server {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kDigits = 64;
 constexpr size_t kJustHashed = 8;                   // more than the large files of one result
 constexpr int64_t kLargestBlob = int64_t{1} << 50;  // keeps sums of sizes from overflowing
 
@@ -32,7 +32,7 @@ absl::StatusOr<struct stat> Stat(const std::string& path) {
   return info;
 }
 
-void RenewLease(const std::string& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+void Touch(const std::string& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
 // The lock ends with the file, and so with the process.
 absl::StatusOr<File> OpenLocked(const std::string& path, int flags, int lock = LOCK_EX | LOCK_NB) {
@@ -72,7 +72,8 @@ Store::Store(const std::string& root, const StoreLimits& limits, std::unique_ptr
     : root_(root),
       bucket_(std::move(bucket)),
       ledger_(root, limits),
-      scratch_(absl::StrCat(root, "/", layout::kScratch, "/")) {}
+      scratch_(absl::StrCat(root, "/", layout::kScratch, "/")),
+      notes_(root, bucket_.get(), scratch_.path() + "/") {}
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& folder,
                                                    const StoreLimits& limits,
@@ -113,12 +114,17 @@ Store::Place Store::PlaceOf(std::string_view identity, std::string_view shelf,
   return place;
 }
 
-absl::StatusOr<Store::Place> Store::BlobPlace(std::string_view identity, const BlobId& blob) const {
+absl::Status CheckBlobId(const BlobId& blob) {
   if (blob.sha256.size() != kDigits || blob.size < 0 || blob.size > kLargestBlob ||
       blob.sha256.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return absl::InvalidArgumentError(
         "a blob needs its size, and its SHA-256 as 64 lower-case hexadecimal digits");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Store::Place> Store::BlobPlace(std::string_view identity, const BlobId& blob) const {
+  ABSL_RETURN_IF_ERROR(CheckBlobId(blob));
   return PlaceOf(identity, layout::kBlobs, blob.sha256);
 }
 
@@ -132,7 +138,7 @@ absl::Status Store::FindLocal(const Place& place, const BlobId& blob) const {
     unlink(place.path.c_str());
     return Missing(blob);
   }
-  RenewLease(place.path);
+  Touch(place.path);
   return info->st_size == blob.size ? absl::OkStatus() : Missing(blob);
 }
 
@@ -234,8 +240,7 @@ absl::Status Store::Receive(const Place& place, const BlobId& blob, int64_t offs
   ABSL_RETURN_IF_ERROR(source([&](std::string_view chunk) {
     room -= std::ssize(chunk);
     if (room < 0) return absl::InvalidArgumentError("the upload is longer than its blob");
-    hash.Update(chunk);
-    return file.Write(chunk);
+    return hash.Update(chunk, WritingTo(file));
   }));
   if (room > 0) return absl::AbortedError("the upload ended before its blob did");
   const std::string digest = hash.Finish();
@@ -253,7 +258,7 @@ absl::StatusOr<BlobId> Store::Adopt(std::string_view identity, const std::string
   ABSL_ASSIGN_OR_RETURN(blob.sha256, Sha256OfFile(path));
   ABSL_ASSIGN_OR_RETURN(const Place place, BlobPlace(identity, blob));
   const bool known = Find(identity, blob).ok();
-  RenewLease(path);
+  Touch(path);
   ABSL_RETURN_IF_ERROR(Shelve(path, blob.size, place, /*to_bucket=*/!known));
   std::error_code ignored;
   if (fs::equivalent(path, place.path, ignored)) {  // and not an older copy
@@ -309,8 +314,20 @@ absl::Status Store::Pin(std::string_view identity, const BlobId& blob, const std
   return Missing(blob);
 }
 
-absl::StatusOr<std::string> Store::GetResult(std::string_view identity, std::string_view key) {
-  const Place place = PlaceOf(identity, layout::kResults, key);
+absl::StatusOr<File> Store::OpenBlob(std::string_view identity, const BlobId& blob) {
+  ABSL_ASSIGN_OR_RETURN(const Place place, MakeLocal(identity, blob));
+  return File::Open(place.path, O_RDONLY);
+}
+
+void Store::RenewLease(std::string_view identity, const BlobId& blob) const {
+  if (const absl::StatusOr<Place> place = BlobPlace(identity, blob); place.ok()) {
+    Touch(place->path);
+  }
+}
+
+absl::StatusOr<std::string> Store::GetSmall(std::string_view identity, std::string_view shelf,
+                                            std::string_view name) {
+  const Place place = PlaceOf(identity, shelf, name);
   absl::StatusOr<std::string> sealed = ReadFile(place.path);
   if (!sealed.ok() && bucket_ != nullptr) {
     const TemporaryPath fetched = Scratch();
@@ -320,23 +337,32 @@ absl::StatusOr<std::string> Store::GetResult(std::string_view identity, std::str
     Shelve(fetched.path(), std::ssize(*sealed), place, /*to_bucket=*/false).IgnoreError();
   }
   ABSL_RETURN_IF_ERROR(sealed.status());
-  std::string result = sealed->substr(std::min(kDigits, sealed->size()));
-  if (!sealed->starts_with(Sha256Of(result))) {
+  absl::StatusOr<std::string> content = Unseal(*sealed);
+  if (content.ok()) {
+    Touch(place.path);
+  } else {
     unlink(place.path.c_str());
-    return absl::NotFoundError("the cached result is damaged");
   }
-  RenewLease(place.path);
-  return result;
+  return content;
 }
 
-absl::Status Store::PutResult(std::string_view identity, std::string_view key,
-                              std::string_view result) {
-  const Place place = PlaceOf(identity, layout::kResults, key);
-  const std::string sealed = absl::StrCat(Sha256Of(result), result);
+absl::Status Store::PutSmall(std::string_view identity, std::string_view shelf,
+                             std::string_view name, std::string_view content) {
+  const Place place = PlaceOf(identity, shelf, name);
+  const std::string sealed = Seal(content);
   const TemporaryPath file = Scratch();
   ABSL_RETURN_IF_ERROR(WriteFile(file.path(), sealed));
   unlink(place.path.c_str());
   return Shelve(file.path(), std::ssize(sealed), place, /*to_bucket=*/true);
+}
+
+std::string Store::user_name() const { return fs::path(scratch_.path()).filename(); }
+
+bool Store::UserHasEnded(const std::string& name) const {
+  if (bucket_ != nullptr) return false;
+  const absl::Status locked =
+      OpenLocked(fs::path(root_) / layout::kScratch / name, O_RDONLY, LOCK_SH | LOCK_NB).status();
+  return locked.ok() || absl::IsNotFound(locked);
 }
 
 }  // namespace smelt::server

@@ -19,11 +19,15 @@
 #include "server/store/borrowed_files.h"
 #include "server/store/bucket.h"
 #include "server/store/ledger.h"
+#include "server/store/notes.h"
 
 namespace smelt::server {
 
 // Gives each piece of an upload to its argument, and stops at the first error.
 using UploadSource = std::function<absl::Status(const ChunkSink&)>;
+
+// InvalidArgument unless it is well formed.
+absl::Status CheckBlobId(const BlobId& blob);
 
 // A file gets its name only once it is whole and hashed, so a crash or a full disk leaves no bad
 // one. Nothing waits for the disk: instead, a file that was last used before the machine started,
@@ -61,8 +65,21 @@ class Store {
   // it. A damaged blob is dropped, and is NotFound.
   absl::Status Pin(std::string_view identity, const BlobId& blob, const std::string& path);
 
-  absl::StatusOr<std::string> GetResult(std::string_view identity, std::string_view key);
-  absl::Status PutResult(std::string_view identity, std::string_view key, std::string_view result);
+  // Unlike Read, it checks nothing.
+  absl::StatusOr<File> OpenBlob(std::string_view identity, const BlobId& blob);
+  // Of the folder's copy, if there is one.
+  void RenewLease(std::string_view identity, const BlobId& blob) const;
+
+  // Files that their name decides, such as cached results, on one of layout.h's shelves.
+  absl::StatusOr<std::string> GetSmall(std::string_view identity, std::string_view shelf,
+                                       std::string_view name);
+  absl::Status PutSmall(std::string_view identity, std::string_view shelf, std::string_view name,
+                        std::string_view content);
+
+  // Names this process among those that share the store.
+  std::string user_name() const;
+  // Only a store without a bucket can know that.
+  bool UserHasEnded(const std::string& name) const;
 
   // An unused name in this process's scratch folder.
   TemporaryPath Scratch() const { return TemporaryPath(scratch_.path() + "/"); }
@@ -71,6 +88,7 @@ class Store {
   Bucket* bucket() const { return bucket_.get(); }
 
   Ledger& ledger() { return ledger_; }
+  const Notes& notes() const { return notes_; }
   BorrowedFiles& borrowed() { return borrowed_; }
 
  private:
@@ -97,6 +115,7 @@ class Store {
   BorrowedFiles borrowed_;
   File scratch_lock_;
   const TemporaryPath scratch_;
+  const Notes notes_;
   absl::Time trusted_since_;
   absl::Mutex mutex_;
   std::deque<std::string> just_hashed_;  // paths

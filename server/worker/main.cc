@@ -1,9 +1,11 @@
 // smelt-worker: loads the plugins, then runs the daemon's jobs, one at a time.
 
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <thread>
@@ -12,7 +14,9 @@
 #include "absl/strings/str_cat.h"
 #include "sdk/support/process.h"
 #include "sdk/support/sha256.h"
+#include "server/pipeline/job/failure.h"
 #include "server/pipeline/job/job.h"
+#include "server/pipeline/job/measurement.h"
 #include "server/worker/channel.h"
 #include "server/worker/last_words.h"
 #include "worker.pb.h"
@@ -45,6 +49,18 @@ absl::StatusOr<std::unique_ptr<JobRunner>> Load(const worker::Setup& setup, work
   for (const std::string& name : runner->BackendsWithTools()) ready.add_backends_with_tools(name);
   ABSL_ASSIGN_OR_RETURN(*ready.mutable_fingerprint(), Fingerprint(runner->catalog()));
   return runner;
+}
+
+worker::Event Measure(const worker::Job& request) {
+  worker::Event answer;
+  absl::StatusOr<v1::Measurement> measured = MeasureBundle(request.output_dir(), request.measure());
+  if (measured.ok()) {
+    *answer.mutable_done()->mutable_measurement() = *std::move(measured);
+  } else {
+    *answer.mutable_done()->mutable_failure() =
+        ToFailure(Blame(v1::Failure::INVALID_OPTIONS, measured.status(), "cannot measure it: "));
+  }
+  return answer;
 }
 
 worker::Event Run(const JobRunner& runner, const worker::Setup& setup, const worker::Job& request,
@@ -89,6 +105,7 @@ worker::Event Run(const JobRunner& runner, const worker::Setup& setup, const wor
     WaitForHangUp(socket, -1);
     _exit(0);
   }).detach();
+  prctl(PR_SET_PDEATHSIG, SIGCONT);  // or one that a measurement has stopped would never see that
 
   Channel channel(socket);
   worker::Setup setup;
@@ -109,7 +126,8 @@ worker::Event Run(const JobRunner& runner, const worker::Setup& setup, const wor
   });
   worker::Job job;
   while (runner.ok() && channel.Receive(job) == Channel::Received::kMessage) {
-    if (!channel.Send(Run(**runner, setup, job, channel))) _exit(1);
+    if (!channel.Send(job.has_measure() ? Measure(job) : Run(**runner, setup, job, channel)))
+      _exit(1);
     malloc_trim(0);  // an idle worker should not hold its largest job's memory
   }
   _exit(0);

@@ -33,6 +33,7 @@ from tests.bench.others import Others
 from tests.bench.quantized import Int4, Int8, Quantized
 from tests.bench.rewritten import Optimize, Optimizers, Slowdown
 from tests.bench.scale import Scale
+from tests.bench.transfers import Transfers
 from tests.bench.variants import Avx2, Bf16
 from tests.bench.workbench import RESULTS, Workbench
 from tests.isolation import Failed
@@ -61,6 +62,7 @@ SECTIONS = {
         Scale,
         Growth,
         Baseline,
+        Transfers,
     )
 }
 

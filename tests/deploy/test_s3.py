@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import json
 import random
 import ssl
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
 from tests import programs, samples
-from tests.api import CHUNK, Api, blob_of, refusal
+from tests.api import CHUNK, Api, blob_of, refusal, state_of
 from tests.aws import PASSWORD, USER, certificate, use_only_test_credentials
-from tests.programs import ROOT, run_program
+from tests.programs import ROOT, run_program, run_smelt, running_smelt
+from tests.relay import proxy_to
+from tests.server.service import faulty
 
 
 class Bucket:
@@ -99,6 +103,46 @@ def test_a_damaged_or_expired_object_is_sent_again(replica, bucket, tmp_path):
 
     bucket.request("DELETE", key_of(blob))
     assert first.missing(blob)  # although it has a copy
+
+
+def test_a_job_of_a_minute_survives_its_client_and_is_fetched_from_another_replica(replica, tmp_path):
+    first, second = replica("--plugin-dir", faulty.folder()), replica()
+    model, out = samples.save_weighty(tmp_path / "m.onnx"), tmp_path / "out.onnx"
+    gate = faulty.Gate(tmp_path / "gate")
+    with running_smelt("optimize", model, "-o", out, *gate.flags, "--server", first.address):
+        gate.wait_for_job()
+        time.sleep(6)
+    time.sleep(54)
+    (job,) = json.loads(run_smelt("jobs", "--json", "--server", second.address).stdout)["jobs"]
+    assert (job["state"], job["progress"]["step"]) == ("RUNNING", "prepare.misbehave")
+    gate.open()
+    run_smelt("jobs", "fetch", job["id"], "-o", out, "--server", second.address)
+    samples.assert_optimized_weighty(out)
+    assert len(gate.entered()) == 1
+
+
+def test_another_replica_cancels_a_job_and_finds_one_lost(replica, tmp_path):
+    first = replica("--plugin-dir", faulty.folder())
+    own, other = Api(first.address), Api(replica("--admin", "anonymous").address)
+    gate = faulty.Gate(tmp_path / "gate")
+    cancelled, lost = (own.submit(**gate.job(number)) for number in range(2))
+    other.call("CancelJob", id=cancelled)
+    assert state_of(other.call("WaitJob", id=cancelled)) == "CANCELLED"
+    first.kill()
+    assert state_of(other.call("WaitJob", id=lost)) == "LOST"
+    assert [job.id for job in other.call("ListJobs").jobs] == [lost, cancelled]
+
+
+def test_a_replica_copies_chunks_from_a_blob_that_another_received(replica, tmp_path):
+    model = samples.weighty_model(16)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    replica().smelt("inspect", tmp_path / "m.onnx")
+    model.doc_string = "changed"
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with proxy_to(replica().address) as proxy:
+        run_smelt("optimize", tmp_path / "m.onnx", "-o", tmp_path / "o.onnx", "--server", proxy.address)
+    assert proxy.bytes < 2 << 20
+    samples.assert_optimized_weighty(tmp_path / "o.onnx", 16)
 
 
 def test_nothing_is_acknowledged_while_the_bucket_is_down(replica, bucket):

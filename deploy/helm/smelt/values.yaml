@@ -46,7 +46,13 @@ pluginVolume: {}
 # Named pipelines in protobuf's text format, by name.
 pipelines: {}
 
+# How long a pod that is replaced or scaled away may take to finish its jobs. The rest are lost.
 drainSeconds: 120
+jobs:
+  # How long a job goes on after its client's connection drops.
+  graceSeconds: 300
+  # How long a job is known after its end. Without S3 or a persistent volume, only until a restart.
+  recordSeconds: 86400
 # More flags for smeltd, as in ["--max-job-seconds=600"].
 extraArgs: []
 

@@ -119,7 +119,8 @@ std::string ReportHtml(const v1::Report& report, std::string_view title) {
   for (const std::string& warning : report.warnings()) warnings.rows.push_back({"", warning});
   return absl::StrCat(kHead, "<title>", Escaped(title), "</title>\n<h1>", Escaped(title), "</h1>\n",
                       Section("Summary", SummaryTable(report)), Section("Warnings", warnings),
-                      Layers(report), Operators(report), Passes(report), Memory(report.bundle()),
+                      Section("Slowest steps", SlowestStepsTable(report)), Layers(report),
+                      Operators(report), Passes(report), Memory(report.bundle()),
                       Kernels(report.bundle()));
 }
 

@@ -5,11 +5,13 @@
 >>> outputs = model.run({"input_ids": ids})
 """
 
-from smelt._client import Client, Compiled, Optimized, compile, inspect, optimize
+from smelt._client import Client, compile, inspect, optimize
 from smelt._device_tensor import DeviceTensor
 from smelt._errors import BundleError, Error, InputError, JobError, RunError
 from smelt._generation import Generation, generate
+from smelt._job import Job
 from smelt._model import Model, TensorInfo, load
+from smelt._results import Compiled, Optimized
 from smelt._sequence import Sequence
 from smelt._tokenizer import Tokenizer
 
@@ -21,6 +23,7 @@ __all__ = [
     "Error",
     "Generation",
     "InputError",
+    "Job",
     "JobError",
     "Model",
     "Optimized",

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -15,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smelt._errors import JobError
+from smelt._command import Command
+from smelt._job import Job
 from smelt._model import Model
 from smelt._options import (
     CompileOptions,
@@ -25,7 +23,7 @@ from smelt._options import (
     PathLike,
     to_flags,
 )
-from smelt._program import find_program
+from smelt._results import Compiled, Optimized, read_model
 
 if TYPE_CHECKING:
     import onnx
@@ -38,35 +36,7 @@ if TYPE_CHECKING:
 
     ModelLike = PathLike | bytes | onnx.ModelProto | ONNXProgram
 
-_WRONG_USAGE = 2
 _EXTERNAL_DATA_BYTES = 2**30  # with room to spare under protobuf's limit of 2 GB
-
-
-class Optimized:
-    """The result of `optimize`. `report` is report.proto's Report."""
-
-    def __init__(self, result: Path | onnx.ModelProto, report: dict[str, Any]) -> None:
-        self._result = result
-        self.path = result if isinstance(result, Path) else None
-        self.report = report
-
-    @property
-    def model(self) -> onnx.ModelProto:
-        """Read from `path` on first use, if there is one."""
-        if isinstance(self._result, Path):
-            self._result = _read_model(self._result)
-        return self._result
-
-
-class Compiled:
-    """The result of `compile`. `report` is report.proto's Report."""
-
-    def __init__(self, path: Path, report: dict[str, Any]) -> None:
-        self.path = path
-        self.report = report
-
-    def load(self, threads: int | None = None) -> Model:
-        return Model(self.path, threads)
 
 
 class Client:
@@ -88,9 +58,10 @@ class Client:
         plugin_dirs: Sequence[PathLike] = (),
     ) -> None:
         security = {"tls": tls, "tls_ca": tls_ca, "tls_cert": tls_cert, "tls_key": tls_key}
-        self._flags = list(to_flags({"server": address, "plugin_dirs": plugin_dirs, **security}))
+        flags = list(to_flags({"server": address, "plugin_dirs": plugin_dirs, **security}))
         # Other users can read a process's arguments, but not its environment.
-        self._secrets = {} if token is None else {"SMELT_TOKEN": token, "SMELT_TOKEN_FILE": ""}
+        secrets = {} if token is None else {"SMELT_TOKEN": token, "SMELT_TOKEN_FILE": ""}
+        self._command = Command(flags, secrets)
 
     def optimize(
         self,
@@ -105,7 +76,7 @@ class Client:
         with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
             result = Path(folder, "model.onnx")
             report = self._run_job("optimize", model, result, options)
-            return Optimized(_read_model(result), report)
+            return Optimized(read_model(result), report)
 
     def compile(
         self, model: ModelLike, path: PathLike, **options: Unpack[CompileOptions]
@@ -114,55 +85,51 @@ class Client:
         _check_keywords(options, CompileOptions.__optional_keys__)
         return Compiled(Path(path), self._run_job("compile", model, path, options))
 
+    def submit_optimize(self, model: ModelLike, **options: Unpack[OptimizeOptions]) -> Job:
+        """Leaves the job to the server, and returns once that has the model."""
+        _check_keywords(options, OptimizeOptions.__optional_keys__)
+        return self.job(self._run_job("optimize", model, None, options)["id"])
+
+    def submit_compile(self, model: ModelLike, **options: Unpack[CompileOptions]) -> Job:
+        """Likewise."""
+        _check_keywords(options, CompileOptions.__optional_keys__)
+        return self.job(self._run_job("compile", model, None, options)["id"])
+
+    def job(self, id: str) -> Job:
+        """Asks the server nothing yet."""
+        return Job(self._command, id)
+
+    def jobs(self, limit: int = 50) -> list[dict[str, Any]]:
+        """The status of this identity's jobs, or for an admin of all, the newest first."""
+        return list(self._command.run("jobs list --json", f"--limit={limit}")["jobs"])
+
     def inspect(self, model: ModelLike, **options: Unpack[InspectOptions]) -> dict[str, Any]:
         """What a model or a bundle takes, gives and holds: report.proto's Inspection."""
         _check_keywords(options, InspectOptions.__optional_keys__)
         with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
-            return self._run("inspect", *to_flags(options), "--", _as_file(model, folder))
+            return self._command.run("inspect --json", *to_flags(options), "--", _as_file(model, folder))
 
     def describe(self) -> dict[str, Any]:
         """The server's version, limits, plugins, passes and backends: a DescribeResponse."""
-        return self._run("describe")
+        return self._command.run("describe --json")
 
     def _run_job(
         self,
         command: str,
         model: ModelLike,
-        output: PathLike,
+        output: PathLike | None,
         options: Options,
     ) -> dict[str, Any]:
+        """Without an output it detaches."""
         with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
             inputs = _write_arrays(options.get("verify_inputs") or {}, folder)
             calibration = options.get("calibrate")
             if isinstance(calibration, Mapping):
                 calibration = _write_archive(calibration, folder)
             files = {"verify_inputs": inputs, "calibrate": calibration}
-            flags = [*to_flags({**options, **files}), "--quiet"]
-            return self._run(
-                command, *flags, f"--output={os.fspath(output)}", "--", _as_file(model, folder)
-            )
-
-    def _run(self, command: str, *arguments: str) -> dict[str, Any]:
-        done = subprocess.run(
-            [find_program("smelt"), command, "--json", *self._flags, *arguments],
-            env={"SMELT_PYTHON": sys.executable, **os.environ, **self._secrets},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-        killed = done.returncode < 0
-        answer: dict[str, Any] = {} if killed else json.loads(done.stdout or "{}")
-        if done.returncode == 0:
-            return answer
-        lines = (
-            line for line in done.stderr.splitlines() if not line.startswith("smelt: warning:")
-        )
-        message = "\n".join(lines).removeprefix("smelt: ")
-        if done.returncode == _WRONG_USAGE:
-            raise ValueError(message.partition("\n")[0])
-        raise JobError(message or f"smelt ended with status {done.returncode}", answer)
+            flags = [*to_flags({**options, **files}), "--json", "--quiet"]
+            flags.append("--detach" if output is None else f"--output={os.fspath(output)}")
+            return self._command.run(command, *flags, "--", _as_file(model, folder))
 
 
 def optimize(
@@ -193,12 +160,6 @@ def load_compiled(model: ModelLike, threads: int | None, options: Mapping[str, A
 def _check_keywords(given: Mapping[str, object], known: frozenset[str]) -> None:
     for keyword in given.keys() - known:
         raise TypeError(f"unknown option {keyword!r}; there are {', '.join(sorted(known))}")
-
-
-def _read_model(path: Path) -> onnx.ModelProto:
-    import onnx
-
-    return onnx.load(path, format="protobuf")
 
 
 def _as_file(model: ModelLike, folder: str) -> str:

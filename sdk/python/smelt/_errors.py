@@ -23,7 +23,7 @@ class JobError(Error):
     """A model could not be optimized or compiled.
 
     `failure` and `report` are the server's messages of those names (see report.proto), and `job_id`
-    names the job in its log. Each is empty if the job did not get that far.
+    names the job to it. Each is empty if the job did not get that far.
     """
 
     def __init__(self, message: str, details: dict[str, Any] | None = None) -> None:

@@ -50,6 +50,10 @@ class OptimizeOptions(Options, total=False):
 class CompileOptions(Options, total=False):
     target: str
     fallback: str
+    measure: bool
+    measure_dims: Mapping[str, int]
+    measure_shapes: Mapping[str, Sequence[int]]
+    measure_threads: int
 
 
 # The others are spelled as their keyword is.
@@ -61,6 +65,8 @@ _FLAGS = {
     "separate_dims": "--separate-dim",
     "verify_inputs": "--verify-input",
     "verify_dims": "--verify-dim",
+    "measure_dims": "--measure-dim",
+    "measure_shapes": "--measure-shape",
     "plugin_dirs": "--plugin-dir",
 }
 

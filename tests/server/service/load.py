@@ -1,6 +1,6 @@
 """A bounded load run against one daemon on loopback, for `./dev bench-service`.
 
-It exits with status 1 if any answer is wrong or lost. Speeds are printed, and judged by the reader.
+It exits with status 1 if any job is wrong, lost or stuck. Speeds are printed, and judged by the reader.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from pathlib import Path
 import grpc
 
 from tests import samples
-from tests.api import Api, refusal, result_of
+from tests.api import Api, refusal, result_of, state_of
 from tests.programs import Daemon, read_proc
 from tests.server.service import faulty
 from tests.server.service.stalling import StalledCalls
@@ -33,11 +33,12 @@ class Workload:
     """Each job checks its own answer."""
 
     def __init__(self, api):
+        self.recorded = {}  # the state in which each ended, by id
         self.weighty = [samples.weighty_model(seed=i).SerializeToString() for i in range(VARIANTS)]
         self.target = next(b for b in api.call("Describe").catalog.backends if b.name == "cpu")
         self.bundles = [self.bundle(api, i) for i in range(VARIANTS)]
-        shares = {self.fresh: 60, self.repeated: 28, self.blob: 4, self.compile: 3, self.bad: 4}
-        self.mix = {**shares, self.crash: 1}
+        shares = {self.fresh: 40, self.repeated: 23, self.blob: 4, self.compile: 3, self.bad: 4}
+        self.mix = {**shares, self.crash: 1, self.detached: 15, self.dropped: 5, self.cancelled: 5}
 
     def bundle(self, api, variant):
         target = f"cpu:{self.target.architectures[0]}"
@@ -52,6 +53,35 @@ class Workload:
 
     def repeated(self, api, number):
         return self.fresh(api, number % VARIANTS)
+
+    def wait_for_end(self, api, job, number, allowed=("SUCCEEDED",)):
+        ended = api.call("WaitJob", id=job)
+        self.recorded[job] = state_of(ended)
+        assert state_of(ended) in allowed, ended.error
+        if state_of(ended) == "SUCCEEDED":
+            samples.assert_optimized_text(ended.result.files[0].data, number)
+
+    def detached(self, api, number):
+        self.wait_for_end(api, api.submit(**faulty.job(constant=number)), number)
+
+    def dropped(self, api, number):
+        call = api.call("Optimize", **faulty.job(constant=number), tracking={"resumable": True})
+        job = next(call).job_id
+        call.cancel()
+        self.wait_for_end(api, job, number)
+
+    def cancelled(self, api, number):
+        job = api.call("CancelJob", id=api.submit(**faulty.job(constant=number))).id
+        self.wait_for_end(api, job, number, ("SUCCEEDED", "CANCELLED"))
+
+    def compare_with_list(self, api):
+        """The faults: jobs that the daemon lists otherwise than they ended, or not at all."""
+        listed, token = {}, None
+        while token != "":
+            page = api.call("ListJobs", page_size=1000, page_token=token)
+            listed |= {job.id: state_of(job) for job in page.jobs}
+            token = page.next_page_token
+        return [f"the list differs: {each}" for each in listed.items() ^ self.recorded.items()]
 
     def blob(self, api, number):
         seed = number % VARIANTS
@@ -180,12 +210,16 @@ def main():
             faults += found
             killed += counts["workers killed"]
             print(f"{start + step:6} mixed jobs ({seconds:.1f} s): {footprint(daemon)}", flush=True)
+        faults += workload.compare_with_list(clients[0])
+        gauges = (f"smelt_jobs_{state}" for state in ("queued", "running", "unattended"))
+        faults += [f"{name} is not 0" for name in gauges if daemon.metrics()[name]]
+        print("jobs with records:", dict(collections.Counter(workload.recorded.values())))
         for client in clients:
             client.channel.close()
         time.sleep(2)  # the daemon returns free memory once a second
         print(f"with the clients gone: {footprint(daemon)}")
         reloads = len(daemon.events("reloaded"))
-        print(f"{killed} workers killed, {reloads} reloads, {len(faults)} wrong or lost answers")
+        print(f"{killed} workers killed, {reloads} reloads, {len(faults)} wrong, lost or stuck jobs")
     for kind in ("upload", "job", "reflection", "health"):
         with tempfile.TemporaryDirectory() as folder:
             measure_beside_stalled_calls(Path(folder), kind)

@@ -28,6 +28,8 @@ labels:
 {{- fail "several replicas need store.s3.url, through which they share blobs" }}
 {{- end -}}
 - --drain-seconds={{ .Values.drainSeconds }}
+- --grace-seconds={{ int64 .Values.jobs.graceSeconds }}
+- --record-seconds={{ int64 .Values.jobs.recordSeconds }}
 - --store-capacity={{ .Values.store.capacity }}
 - --max-bytes-per-identity={{ .Values.store.capacity }}
 {{- if $s3.url }}

@@ -1,6 +1,6 @@
 // The rules in a bundle's manifest that its inputs' sizes must follow.
-#ifndef SDK_CLI_SIZE_RULES_H_
-#define SDK_CLI_SIZE_RULES_H_
+#ifndef SDK_TIMING_SIZE_RULES_H_
+#define SDK_TIMING_SIZE_RULES_H_
 
 #include <cstdint>
 #include <map>
@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 
-namespace smelt::cli {
+namespace smelt {
 
 using NamedSizes = std::map<std::string, int64_t, std::less<>>;
 
@@ -17,6 +17,6 @@ using NamedSizes = std::map<std::string, int64_t, std::less<>>;
 absl::Status FitToBundle(const std::string& bundle, const std::set<std::string>& fixed,
                          NamedSizes& sizes);
 
-}  // namespace smelt::cli
+}  // namespace smelt
 
-#endif  // SDK_CLI_SIZE_RULES_H_
+#endif  // SDK_TIMING_SIZE_RULES_H_

@@ -1,4 +1,4 @@
-#include "sdk/cli/size_rules.h"
+#include "sdk/timing/size_rules.h"
 
 #include <algorithm>
 #include <vector>
@@ -8,7 +8,7 @@
 #include "sdk/support/file.h"
 #include "sdk/support/size_search.h"
 
-namespace smelt::cli {
+namespace smelt {
 namespace {
 
 using Term = std::function<int64_t(std::span<const int64_t>)>;
@@ -92,4 +92,4 @@ absl::Status FitToBundle(const std::string& bundle, const std::set<std::string>&
   return absl::OkStatus();
 }
 
-}  // namespace smelt::cli
+}  // namespace smelt
