@@ -27,6 +27,7 @@ inline ChunkSink WritingTo(const File& file) {
 class Sha256 {
  public:
   Sha256();
+  ~Sha256();
 
   void Update(std::string_view data);
   // Hashes `data` on another thread, if it is large, while `sink` takes it.
@@ -37,7 +38,14 @@ class Sha256 {
   std::string Finish();
 
  private:
+  class Helper;
+
+  // Each Start needs a Wait, until which `data` must last.
+  void Start(std::string_view data);
+  void Wait();
+
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  std::unique_ptr<Helper> helper_;
 };
 
 std::string Sha256Of(std::string_view data);
