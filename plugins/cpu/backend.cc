@@ -87,8 +87,10 @@ const Registered kBackend(Backend{
     .options =
         {Option::Bool("keep-ir", false, "Adds the kernel IR to the bundle, as kernels.txt."),
          kit::ExpandOption(),
-         Option::Bool("in-place", true,
-                      "From -O1, lets a result overwrite an operand that is not needed again."),
+         Option::Bool(
+             "in-place", true,
+             "From -O1, lets a result overwrite an operand that is not needed again, and a "
+             "Reshape share its operand's memory."),
          Option::Bool("state", true, "From -O1, lets a sequence extend its cache where it lies."),
          Option::Bool("concat-views", true,
                       "From -O1, computes the operands of a Concat straight into its result."),

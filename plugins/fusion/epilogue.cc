@@ -118,7 +118,7 @@ Node MixOf(const std::vector<Node>& scores) {
           1 ||
       ClassOf(mix) != Class::kMatMul || mix.input(0) != weights ||
       mix.graph() != scores[0].graph() || weights.dim(-2) != scores[0].output().dim(-2) ||
-      weights.element_type() != scores[0].output().element_type()) {
+      kit::ComputedScalar(weights) != kit::ComputedScalar(scores[0].output())) {
     return {};
   }
   Shape rows = mix.output().shape();

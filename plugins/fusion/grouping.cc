@@ -148,21 +148,24 @@ class Grouping {
     return std::ranges::max_element(perm) - perm.begin() + 1 < std::ssize(perm);
   }
 
+  static bool GathersRows(Node node) {
+    return node.Is("Gather") && kit::AxisOf(node) + 1 < node.input(0).rank();
+  }
+
   // How many of its elements are gathered, by whole rows.
   static double GatheredFrom(Value value) {
     double elements = 0;
     for (const Use& use : value.uses()) {
       if (!use.node || use.index != 0) continue;
       if (ClassOf(use.node) == Class::kReshape) elements += GatheredFrom(use.node.output());
-      if (use.node.Is("Gather") && kit::AxisOf(use.node) + 1 < value.rank())
-        elements += ElementsOf(use.node.output());
+      if (GathersRows(use.node)) elements += ElementsOf(use.node.output());
     }
     return elements;
   }
 
   static bool ComesFromGatheredRows(Value value, int depth = kStepsToLookBack) {
     const Node node = value.producer();
-    if (node.Is("Gather")) return kit::AxisOf(node) + 1 < node.input(0).rank();
+    if (GathersRows(node)) return true;
     return depth > 0 && ClassOf(node) == Class::kElementwise &&
            std::ranges::any_of(node.inputs(), [&](Value input) {
              return SameShape(input, value) && ComesFromGatheredRows(input, depth - 1);

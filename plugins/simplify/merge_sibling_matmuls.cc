@@ -2,8 +2,8 @@
 // k = MatMul(x, wk)        =>  q, k, v = Split(MatMul(x, [wq wk wv]) + [bq 0 bv])
 // v = MatMul(x, wv) + bv
 //
-// The Split copies the result once more, which only a deep enough product hides. A backend runs
-// siblings side by side without it, so this is not for bundles.
+// The Split copies the result once more, which only a deep enough product hides. A CPU runs
+// siblings side by side without it. On a GPU it saves launches, and the Split joins its readers.
 
 #include <algorithm>
 #include <cstddef>
@@ -61,7 +61,8 @@ Outcome MergeSiblings(Node product, Rewriter& graph) {
   std::ranges::sort(
       siblings, [](const Sibling& a, const Sibling& b) { return a.product.Precedes(b.product); });
   const auto biases = std::ranges::count_if(siblings, [](const Sibling& s) { return !!s.bias; });
-  if (siblings.size() == 2 && biases < 2) return Decline("there would be no fewer nodes");
+  if (siblings.size() == 2 && biases < 2 && !graph.is_compiling())
+    return Decline("there would be no fewer nodes");
   if (*product.input(1).dim(0).constant() < graph.IntOption("min-depth")) {
     return Decline("the product is too shallow to hide a Split");
   }
@@ -90,7 +91,7 @@ const Registered kPass(Pass{
     .doc = "Merges the MatMuls that share an input, with their biases, into one and a Split.",
     .level = 2,
     .modes = {Mode::kInfer},
-    .targets = {"onnx"},
+    .targets = {"onnx", "fuses:siblings"},
     .stages = {"combine"},
     .order = 440,
     .options = {{"min-depth", OptionType::kInt, "128",

@@ -141,10 +141,12 @@ SmeltRun Context::Describe(const Plan& plan, const SmeltRtRunOptions& options) {
       .scratch = scratch_data_[0],
       .inputs = inputs_.data(),
       .threads = pool().threads(),
-      .device_type = inputs_.place(),
+      .device_type = output_place(),
       .stream = options.stream,
       .input_dims = inputs_.dims().data(),
       .rows_to_read = (keeper_ != nullptr ? keeper_->rows_to_read : all_rows_).data(),
+      .is_in_sequence = keeper_ != nullptr,
+      .may_return_early = options.returns_early != 0 && output_place() != kDLCPU,
   };
   run.allocate_output = [](const SmeltRun* run, int64_t index, int64_t rank, const int64_t* shape) {
     return ContextOf(run).AllocateOutput(index, {shape, static_cast<size_t>(rank)});
@@ -210,15 +212,7 @@ std::shared_ptr<void> Context::OutputMemory(int64_t index, std::span<const int64
                     "the caller has no memory for the output " + Quoted(spec.name));
     }
   }
-  if (inputs_.place() != kDLCPU) {
-    void* memory = nullptr;
-    const SmeltModuleError error =
-        bundle_->module().allocate_on_device(bundle_->state(), bytes, &memory);
-    if (error != nullptr) throw Failure(SMELT_RT_OUT_OF_RESOURCES, error);
-    return {memory, [bundle = bundle_](void* unused) {
-              bundle->module().release_on_device(bundle->state(), unused);
-            }};
-  }
+  if (output_place() != kDLCPU) return AllocateOnDevice(bundle_, bytes);
   Buffer buffer = TakeBuffer(bytes, ElementBytes(spec.type));
   void* data = buffer.data();
   return {data, [buffer = std::move(buffer), home = std::weak_ptr(cache_)](void*) mutable {
@@ -244,7 +238,7 @@ void* Context::AllocateOutput(int64_t index, std::span<const int64_t> shape) noe
     }
     const DLDataType type = bundle_->manifest().outputs[index].type;
     outputs_[index] =
-        std::make_unique<Output>(type, shape, inputs_.place(), OutputMemory(index, shape));
+        std::make_unique<Output>(type, shape, output_place(), OutputMemory(index, shape));
     return outputs_[index]->data();
   });
 }
@@ -263,10 +257,12 @@ void* Context::ExtendInput(int64_t input, int64_t axis, int64_t index,
     };
     if (const Tensor* kept =
             keeper_ != nullptr ? keeper_->extend(input, index, axis, shape, copy) : nullptr) {
-      outputs_[index] = std::make_unique<Output>(kept->type, shape, kDLCPU, kept->memory);
+      outputs_[index] = std::make_unique<Output>(kept->type, shape, kept->View().device.device_type,
+                                                 kept->memory);
       capacity = kept->capacity;
       return kept->memory.get();
     }
+    if (cache_device() != nullptr) return nullptr;
     const auto borrowed = [&](std::span<const int64_t> sizes, const void* data) {
       return Tensor{manifest.outputs[index].type,
                     {sizes.begin(), sizes.end()},

@@ -41,6 +41,10 @@ class Context {
   ~Context();
 
   const Bundle& bundle() const { return *bundle_; }
+  // Where a sequence keeps its caches, as for Tensor::device.
+  std::shared_ptr<const Bundle> cache_device() const {
+    return bundle_->module().copy_on_device != nullptr ? bundle_ : nullptr;
+  }
   int threads() const { return threads_; }
   const Profiler& profiler() const { return profiler_; }
 
@@ -66,6 +70,8 @@ class Context {
   void CallModule(const SmeltRun& run);
   void EndRun();
   ThreadPool& pool() const { return whole_ != nullptr ? whole_->pool() : *pool_; }
+  // A sequence's cache may be on a device, but what its caller sees is not.
+  DLDeviceType output_place() const { return keeper_ != nullptr ? kDLCPU : inputs_.place(); }
   Buffer TakeBuffer(size_t bytes, size_t alignment);
   std::shared_ptr<void> OutputMemory(int64_t index, std::span<const int64_t> shape);
 

@@ -15,7 +15,13 @@ class Slab {
  public:
   explicit Slab(bool is_guarded) : is_guarded_(is_guarded) {}
 
-  // `more` tensors may follow.
+  // Gives `tensor` memory for its capacity, on its device. `more` tensors may follow.
+  void Fill(Tensor& tensor, size_t more) {
+    const size_t bytes = tensor.BytesFor(tensor.axis, tensor.capacity);
+    tensor.memory = tensor.device ? AllocateOnDevice(tensor.device, bytes) : Take(bytes, more);
+  }
+
+ private:
   std::shared_ptr<void> Take(size_t bytes, size_t more) {
     constexpr size_t kLargest = 64 << 20;
     if (is_guarded_) return Shared(Buffer::AllocateGuarded(bytes, SMELT_MODULE_ALIGNMENT));
@@ -28,7 +34,6 @@ class Slab {
     return {block_, static_cast<std::byte*>(block_.get()) + left_};
   }
 
- private:
   bool is_guarded_;
   std::shared_ptr<void> block_;
   size_t left_ = 0;
@@ -115,7 +120,8 @@ void State::Run(Context& context, const SmeltRtRunOptions& options, Step step,
     next.capacity = std::max(shape[axis], is_fixed        ? 0
                                           : step.room > 0 ? step.room
                                                           : 2 * shape[axis]);
-    next.memory = slab.Take(next.BytesFor(axis, next.capacity), pairs.size() - i - 1);
+    next.device = context.cache_device();
+    slab.Fill(next, pairs.size() - i - 1);
     copy(before[i], next);
     return &next;
   };
@@ -152,7 +158,7 @@ State State::Fork() const {
   for (size_t i = 0; i < tensors_.size(); ++i) {
     Tensor& own = fork.tensors_[i];
     if (!own.has_room()) continue;
-    own.memory = slab.Take(own.BytesFor(own.axis, own.capacity), tensors_.size() - i - 1);
+    slab.Fill(own, tensors_.size() - i - 1);
     CopyRows(tensors_[i], own, own.axis);
   }
   return fork;

@@ -5,6 +5,8 @@
 #include <span>
 #include <utility>
 
+#include "sdk/runtime/bundle.h"
+#include "sdk/runtime/failure.h"
 #include "sdk/runtime/inputs.h"
 
 namespace smelt::runtime {
@@ -39,6 +41,15 @@ std::shared_ptr<void> Shared(Buffer buffer) {
   return {owner, owner->data()};
 }
 
+std::shared_ptr<void> AllocateOnDevice(const std::shared_ptr<const Bundle>& bundle, size_t bytes) {
+  void* memory = nullptr;
+  const SmeltModuleError error =
+      bundle->module().allocate_on_device(bundle->state(), bytes, &memory);
+  if (error != nullptr) throw Failure(SMELT_RT_OUT_OF_RESOURCES, error);
+  return {memory,
+          [bundle](void* unused) { bundle->module().release_on_device(bundle->state(), unused); }};
+}
+
 Tensor Tensor::Zeros(DLDataType type, std::vector<int64_t> shape) {
   const size_t bytes = DenseBytes(type, shape);
   Tensor tensor{type, std::move(shape), Shared(Buffer::Allocate(bytes))};
@@ -60,7 +71,7 @@ size_t Tensor::BytesFor(int64_t along, int64_t rows) const {
 
 DLTensor Tensor::View() const {
   return {memory.get(),
-          {kDLCPU, 0},
+          {device ? device->device_type() : kDLCPU, 0},
           static_cast<int32_t>(shape.size()),
           type,
           const_cast<int64_t*>(shape.data())};
@@ -81,6 +92,12 @@ void CopyRows(const Tensor& from, const Tensor& to, int64_t axis, ThreadPool* po
                   (bytes + kPieceBytes - 1) / kPieceBytes};
   int64_t blocks = 1;
   for (int64_t outer = 0; outer < axis; ++outer) blocks *= from.shape[outer];
+  if (const Bundle* device = (from.device ? from : to).device.get()) {
+    const SmeltModuleError error = device->module().copy_on_device(
+        device->state(), copy.to, copy.to_stride, copy.from, copy.from_stride, bytes, blocks);
+    if (error != nullptr) throw Failure(SMELT_RT_RUN_FAILED, error);
+    return;
+  }
   const int64_t tasks = blocks * static_cast<int64_t>(copy.pieces);
   if (pool == nullptr || blocks * bytes < kPieceBytes) return Copy::Run(&copy, 0, tasks, nullptr);
   pool->ParallelFor(Copy::Run, &copy, tasks, scratch);

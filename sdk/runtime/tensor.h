@@ -13,6 +13,8 @@
 
 namespace smelt::runtime {
 
+class Bundle;
+
 struct Tensor {
   static Tensor Zeros(DLDataType type, std::vector<int64_t> shape);
   // Takes over an output.
@@ -32,9 +34,12 @@ struct Tensor {
   // is dense and never changes, so copies may share it.
   int64_t axis = -1;
   int64_t capacity = 0;
+  std::shared_ptr<const Bundle> device;  // whose memory it is in; null for the processor's
 };
 
 std::shared_ptr<void> Shared(Buffer buffer);
+// It keeps the bundle loaded.
+std::shared_ptr<void> AllocateOnDevice(const std::shared_ptr<const Bundle>& bundle, size_t bytes);
 
 // Copies the first rows along `axis` that both have. They agree in all other sizes.
 void CopyRows(const Tensor& from, const Tensor& to, int64_t axis, ThreadPool* pool = nullptr,

@@ -14,21 +14,26 @@ CASES_UNDER_ONE_SANITIZER = 16  # It takes seconds to start.
 THREADS = 3
 
 
+def check_samples(model, bundle):
+    sequence = model.sequence() if bundle.parent.name.startswith("sequence-") else None
+    for feeds, expected in samples(bundle.parent):
+        outputs = model.run(feeds) if sequence is None else [sequence.append(feeds["tokens"])]
+        assert_right(outputs, expected, bundle.stem)
+
+
 def check_in_turns(bundle, times):
     """Samples of equal shapes take turns, so a stale replay shows."""
     model = smelt.load(bundle, threads=1)
-    for feeds, expected in list(samples(bundle.parent)) * times:
-        assert_right(model.run(feeds), expected, bundle.stem)
+    for _ in range(times):
+        check_samples(model, bundle)
 
 
 def check_at_once(bundle):
     """Several contexts of one bundle, while another copy of it is loaded and unloaded."""
-    model, turns = smelt.load(bundle, threads=1), list(samples(bundle.parent)) * THREADS
+    model = smelt.load(bundle, threads=1)
     with ThreadPoolExecutor(THREADS + 1) as pool:
         visitor = pool.submit(check_in_turns, bundle, 1)
-        results = pool.map(model.run, [feeds for feeds, _ in turns])
-        for outputs, (_, expected) in zip(results, turns, strict=True):
-            assert_right(outputs, expected, bundle.stem)
+        list(pool.map(check_samples, [model] * THREADS, [bundle] * THREADS))
         visitor.result()
 
 

@@ -8,9 +8,15 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
+import onnx
+
+from tests.decoders import FORMS, VOCABULARY, WINDOW, decoder, expected_logits
 from tests.e2e.test_cases import CASES
 from tests.gpu_kit.measures import save_sample
+from tests.graphs import model_of
 from tests.plugins.cpu.kernel_cases import collect_cases
+from tests.plugins.cpu.test_block_products import weights
 from tests.programs import ROOT, Daemon
 from tests.text_models import TextModel, reference_runner, save_case
 
@@ -32,6 +38,7 @@ TILE_WAYS = {"chosen": GENERATED} | {
     ]
     for rows, columns in itertools.product((2, 4, 8, 16), (32, 64, 128))
 }
+APPEND_ENDS = (0, 3, 4, 5, 6, 7, 20, 21)
 TILED = {
     "product": """# weights: w
         g (float[512,256] x, float[256,256] w) => (float[512,256] y) { y = MatMul(x, w) }""",
@@ -68,6 +75,31 @@ class Kit:
         reference = reference_runner(model.proto)
         all_feeds = [feeds for _ in range(times) for feeds in model.feeds()]
         self.add(name, ways, [(feeds, reference(feeds)) for feeds in all_feeds])
+
+    def add_decoder(self, form, ways):
+        """Its samples are the appends of one sequence."""
+        onnx.save(decoder(form), self.source)
+        tokens = np.random.default_rng(0).integers(0, VOCABULARY, APPEND_ENDS[-1])
+        window = WINDOW if form == "sliding" else None
+        appends = [
+            ({"tokens": tokens[first:end]}, [expected_logits(tokens[:end], window).astype(np.float32)])
+            for first, end in itertools.pairwise(APPEND_ENDS)
+        ]
+        self.add(f"cases/sequence-{form}", ways, appends)
+
+    def add_blocks(self, bits):
+        parts = weights(200, 50, bits, 32, has_zeros=True)
+        model = model_of(
+            f"""g (float[M,200] x) => (float[M,50] y) {{
+              y = com.microsoft.MatMulNBits<K = 200, N = 50, bits = {bits}, block_size = 32>(
+                  x, codes, scales, zeros) }}""",
+            **parts,
+        )
+        onnx.save(model, self.source)
+        random, reference = np.random.default_rng(0), reference_runner(model)
+        all_feeds = [{"x": random.normal(0, 0.1, (rows, 200)).astype(np.float32)} for rows in (1, 1, 19, 19)]
+        ways = {"f32": TARGET, "generated": GENERATED}
+        self.add(f"cases/blocks-{bits}", ways, [(feeds, reference(feeds)) for feeds in all_feeds])
 
     def add_network(self, name):
         import torch
@@ -116,6 +148,10 @@ def main():
             kit.add_text(f"tiles/{name}", text, TILE_WAYS)
         for name, text, ways in cases():
             kit.add_text(f"cases/{name}", text, ways, times=2)
+        for form in FORMS:
+            kit.add_decoder(form, {"f32": TARGET})
+        for bits in (4, 8):
+            kit.add_blocks(bits)
         with (
             lzma.open(ARCHIVE, "w", filters=COMPRESSION) as packed,
             tarfile.open(fileobj=packed, mode="w") as archive,

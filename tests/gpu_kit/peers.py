@@ -16,6 +16,13 @@ def through(smelt_run, tensors):
     return torch.from_dlpack(smelt_run(tensors, stream=torch.cuda.current_stream().cuda_stream)[0])
 
 
+def without_waiting(smelt_run, tensors):
+    """PyTorch then waits, as it does for its own."""
+    result = through(functools.partial(smelt_run, wait=False), tensors)
+    torch.get_device_module(DEVICE).synchronize()
+    return result
+
+
 def contestants(name, precision, tensors):
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)

@@ -44,6 +44,7 @@ def contestants_for(bundle, batch):
 
     tensors = peers.on_gpu(feeds)
     own = {name: functools.partial(peers.through, run, tensors) for name, run in runs.items()}
+    own["smelt, not waiting"] = functools.partial(peers.without_waiting, runs["smelt"], tensors)
     return expected, own | peers.contestants(bundle.parent.name, bundle.stem, tensors)
 
 

@@ -16,25 +16,6 @@ constexpr double kHidden = -3e38;
 constexpr double kOrdinary = -1e30;
 constexpr float kLargestOrdinary = 1e15F;
 
-// The x of Where(x == x, x, 0), or of Where(Not(x == x), 0, x).
-Value WithNanAsZero(Node node) {
-  Node test = node.input(0).producer();
-  const bool is_inverted = test.Is("Not");
-  if (is_inverted) test = test.input(0).producer();
-  const Value x = node.input(is_inverted ? 2 : 1);
-  const bool matches = node.Is("Where") && test.Is("Equal") && test.inputs() == std::vector{x, x} &&
-                       node.input(is_inverted ? 1 : 2).scalar() == 0.0;
-  return matches ? x : Value();
-}
-
-bool KeepsZeros(Value weights, Node softmax) {
-  Node node = weights.producer();
-  while (node && node != softmax) {
-    node = (ClassOf(node) == Class::kReshape ? node.input(0) : WithNanAsZero(node)).producer();
-  }
-  return node == softmax;
-}
-
 std::unordered_set<Value> Descendants(const Region& region, Value from) {
   std::unordered_set<Value> found = {from};
   for (Node node : region.nodes()) {
@@ -76,7 +57,8 @@ Expr Magnitudes::AreOrdinary() const {
 
 std::optional<Mask> Mask::Find(const Region& region, const Attention& attention) {
   const auto [scores, softmax, mix] = attention;
-  if (!KeepsZeros(mix.input(0), softmax) || ComputedScalar(softmax.output()) != ir::Scalar::kF32 ||
+  if (attention.weighting() == Attention::Weighting::kOther ||
+      ComputedScalar(softmax.output()) != ir::Scalar::kF32 ||
       ComputedScalar(scores.output()) != ir::Scalar::kF32 ||
       ComputedScalar(mix.output()) != ir::Scalar::kF32)
     return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <span>
 #include <string>
 
@@ -46,9 +47,13 @@ Outcome ReadTileLimits(const BundleWriter& bundle, TileLimits& tile) {
   return Ok();
 }
 
-Step WriteStep(const Region& region, TileLimits tile) {
+Step WriteStep(const Region& region, const Machine& machine) {
+  const TileLimits tile = machine.tile;
   if (std::optional<Step> call = LibraryStep(region)) return std::move(*call);
-  if (const auto attention = region.attention()) return AttentionStep(region, *attention, tile);
+  if (const auto attention = region.attention()) {
+    std::optional<Step> step = TensorCoreAttentionStep(region, *attention, machine);
+    return step ? std::move(*step) : AttentionStep(region, *attention, tile);
+  }
   const Node product = region.product();
   if (!product) return NestStep(region, kWarp);
   return (kit::ClassOf(product) == kit::Class::kConv ? ConvStep : MatMulStep)(region, product,
@@ -56,17 +61,18 @@ Step WriteStep(const Region& region, TileLimits tile) {
 }
 
 // What module/program.h reads.
-std::string Describe(Graph graph, const GpuDevice& device, int architecture, int toolkit,
-                     std::string_view precision) {
+std::string Describe(Graph graph, const GpuDevice& device, const std::set<Value>& extended,
+                     int architecture, int toolkit, std::string_view precision) {
   using Json = nlohmann::json;
   Json json = {{"architecture", architecture}, {"toolkit", toolkit},
                {"precision", precision},       {"routines", device.routines()},
-               {"faults", device.faults()},    {"kernels", Json::array()},
+               {"faults", device.faults()},    {"kernels", Json::array({CopyRowsCall::kName})},
                {"inputs", Json::array()},      {"output_element_bytes", Json::array()}};
   for (const auto& kernel : device.kernels()) json["kernels"].push_back(kernel->name);
   for (Value input : graph.inputs()) {
-    json["inputs"].push_back(
-        {{"rank", input.rank()}, {"element_bytes", BytesOf(input.element_type())}});
+    json["inputs"].push_back({{"rank", input.rank()},
+                              {"element_bytes", BytesOf(input.element_type())},
+                              {"is_extended", extended.contains(input)}});
   }
   for (Value output : graph.outputs())
     json["output_element_bytes"].push_back(BytesOf(output.element_type()));
@@ -87,13 +93,20 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
   SMELT_TRY(ReadArchitecture(bundle.target(), architecture));
   if (const std::string why = WhyNoNvrtc(); !why.empty()) return Decline(why);
   bundle.SetTarget("cuda:sm_" + std::to_string(architecture));
-  TileLimits tile;
-  SMELT_TRY(ReadTileLimits(bundle, tile));
-  const auto write_step = [&](const Region& region) { return WriteStep(region, tile); };
+  Machine machine{.architecture = architecture, .may_round = bundle.precision() != "f32"};
+  SMELT_TRY(ReadTileLimits(bundle, machine.tile));
+  std::set<Value> extended;
+  const auto write_step = [&](const Region& region) {
+    const kit::Extension* extension =
+        region.result() ? region.ExtensionOf(region.result()) : nullptr;
+    if (extension != nullptr) extended.insert(extension->past);
+    return WriteStep(region, machine);
+  };
+  const kit::ScheduleOptions schedule{
+      .state = bundle.level() >= 1, .in_place = bundle.level() >= 1, .tied_weights = false};
   GpuDevice device;
   kit::Library host;
-  const int64_t plan_words =
-      kit::WriteProgram(graph, write_step, {.in_place = bundle.level() >= 1}, device, host, bundle);
+  const int64_t plan_words = kit::WriteProgram(graph, write_step, schedule, device, host, bundle);
   std::string source(Prelude());
   for (const auto& kernel : device.kernels()) {
     const std::string text = WriteSource(*kernel, device.FitsSharedMemory(kernel->name));
@@ -109,7 +122,8 @@ Outcome Compile(Graph graph, BundleWriter& bundle) {
   add("module.so", ModuleLibrary());
   add("program.so", native::BuildLibrary(host.module(), plan_words,
                                          {"x86_64-unknown-linux-gnu", "x86-64", {}, 16}));
-  add("cuda.json", Describe(graph, device, architecture, binary.toolkit, bundle.precision()));
+  add("cuda.json",
+      Describe(graph, device, extended, architecture, binary.toolkit, bundle.precision()));
   add("kernels.cubin", binary.cubin);
   add("kernels.ptx", binary.ptx);
   if (bundle.BoolOption("keep-source")) add("kernels.cu", source);
@@ -132,7 +146,7 @@ const Registered kBackend(Backend{
     .compile = Compile,
     .load_tools = NvrtcFingerprint,
     .passes = kit::SchedulePasses(),
-    .fuses = {"loops", "products", "attention", "results"},
+    .fuses = {"loops", "products", "attention", "results", "blocks", "halves", "siblings", "state"},
 });
 
 }  // namespace

@@ -1,15 +1,22 @@
 #include "plugins/cuda/compiler/embedded.h"
 
-#define SMELT_EMBED(name, path)                                                                  \
-  asm(".pushsection .rodata\n" #name "Begin: .incbin \"" path "\"\n" #name "End:\n.popsection"); \
-  extern "C" [[gnu::visibility("hidden")]] const char name##Begin[], name##End[]
+#include <span>
+
+#include "smelt/plugin/registry.h"
 
 SMELT_EMBED(kPrelude, PRELUDE);
 SMELT_EMBED(kModule, MODULE);
 
 namespace smelt::cuda {
+namespace {
 
-std::string_view Prelude() { return {kPreludeBegin, kPreludeEnd}; }
-std::string_view ModuleLibrary() { return {kModuleBegin, kModuleEnd}; }
+std::string_view AsText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+std::string_view Prelude() { return AsText(kPrelude()); }
+std::string_view ModuleLibrary() { return AsText(kModule()); }
 
 }  // namespace smelt::cuda

@@ -43,7 +43,8 @@ void GpuDevice::Launch(HostFunction& run, kit::Plan&, const Call& call) {
                                    call.step,
                                    call.flops,
                                    call.bytes,
-                                   code.Int(is_standby ? 1 : 0)};
+                                   code.Int(is_standby ? 1 : 0),
+                                   code.Int(std::ssize(call.closure))};
   CallModule(run, Scalar::kVoid, offsetof(Calls, launch), {run.Spill(Joined(words, call.closure))});
 }
 

@@ -24,6 +24,7 @@ struct LaunchCall {
   int64_t flops;
   int64_t bytes;
   int64_t is_standby;  // It does the work of the routine before it, and only if that refuses.
+  int64_t closure_words;
 
   // The kernel's arguments, or the routine's struct, follow.
   const void* closure() const { return this + 1; }
@@ -42,7 +43,20 @@ struct Calls {
 enum class Element : int64_t { kF32, kF16, kBF16 };
 enum class Activation : int64_t { kNone, kRelu, kTanhGelu };
 
-// result = activation(left * right + bias), all row-major.
+// A kernel that every bundle has. It puts each block of `bytes`, which lie back to back, at a
+// stride.
+struct CopyRowsCall {
+  static constexpr const char* kName = "copy_rows";
+  static constexpr int64_t kBytesOfTask = int64_t{16} * kWarpThreads;
+
+  void* to;
+  const void* from;
+  int64_t to_stride;
+  int64_t bytes;
+};
+
+// result = activation(left * right + bias), all row-major but for `right`, whose depth is
+// innermost.
 struct MatMulCall {
   static constexpr const char* kName = "cublaslt";
 
@@ -59,13 +73,16 @@ struct MatMulCall {
   auto operator<=>(const MatMulCall&) const = default;
 };
 
-// In two dimensions. The sizes are in ONNX's order, and the channels are innermost in memory.
+// result = activation(convolution + bias + residual), in two dimensions. Without a bias it is only
+// the convolution. The sizes are in ONNX's order, and the channels are innermost in memory.
 struct ConvCall {
   static constexpr const char* kName = "cudnn";
 
   const void* input;
   void* result;
   const void* filter;
+  const void* bias;
+  const void* residual;  // May be null.
   Element element;
   int64_t input_shape[4];
   int64_t result_shape[4];
@@ -73,6 +90,7 @@ struct ConvCall {
   int64_t pads[2];  // On both sides.
   int64_t strides[2];
   int64_t dilations[2];
+  Activation activation;
 
   auto operator<=>(const ConvCall&) const = default;
 };

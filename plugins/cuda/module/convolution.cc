@@ -43,6 +43,10 @@ struct Cudnn {
   SMELT_CUDA_FUNCTION(cudnnGetConvolutionForwardAlgorithm_v7);
   SMELT_CUDA_FUNCTION(cudnnGetConvolutionForwardWorkspaceSize);
   SMELT_CUDA_FUNCTION(cudnnConvolutionForward);
+  SMELT_CUDA_FUNCTION(cudnnCreateActivationDescriptor);
+  SMELT_CUDA_FUNCTION(cudnnDestroyActivationDescriptor);
+  SMELT_CUDA_FUNCTION(cudnnSetActivationDescriptor);
+  SMELT_CUDA_FUNCTION(cudnnConvolutionBiasActivationForward);
 };
 
 // cuDNN's default is TF32, and it has no way to round f32 operands to bf16.
@@ -73,6 +77,15 @@ class Convolution : public Routine {
     return [this, call, choice = Choose(call)] {
       const float one = 1;
       const float zero = 0;
+      if (call.bias != nullptr) {
+        const bool adds = call.residual != nullptr;
+        return api_.cudnnConvolutionBiasActivationForward(
+            handle_.get(), &one, choice.input.get(), call.input, choice.filter.get(), call.filter,
+            choice.operation.get(), choice.method, setting_.workspace, kWorkspaceBytes,
+            adds ? &one : &zero, choice.result.get(), adds ? call.residual : call.result,
+            choice.bias.get(), call.bias, choice.activation.get(), choice.result.get(),
+            call.result);
+      }
       api_.cudnnConvolutionForward(handle_.get(), &one, choice.input.get(), call.input,
                                    choice.filter.get(), call.filter, choice.operation.get(),
                                    choice.method, setting_.workspace, kWorkspaceBytes, &zero,
@@ -87,13 +100,18 @@ class Convolution : public Routine {
     Owned<cudnnFilterDescriptor_t> filter;
     Owned<cudnnConvolutionDescriptor_t> operation;
     cudnnConvolutionFwdAlgo_t method;
+    Owned<cudnnTensorDescriptor_t> bias;
+    Owned<cudnnActivationDescriptor_t> activation;
   };
 
   const Choice& Choose(ConvCall call) {
-    call.input = call.filter = call.result = nullptr;
+    call.input = call.filter = call.residual = call.result = nullptr;
     if (const auto known = choices_.find(call); known != choices_.end()) return known->second;
     Choice choice = Describe(call);
-    choice.method = BestMethod(choice);
+    // cuDNN has one method for a bias without an activation.
+    choice.method = call.bias != nullptr && call.activation == Activation::kNone
+                        ? CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM
+                        : BestMethod(choice);
     if (choices_.size() == kMostChoices) choices_.clear();
     return choices_[call] = std::move(choice);
   }
@@ -121,6 +139,14 @@ class Convolution : public Routine {
     api_.cudnnSetConvolutionGroupCount(choice.operation.get(),
                                        Int(call.input_shape[1] / filter[1]));
     api_.cudnnSetConvolutionMathType(choice.operation.get(), MathType(setting_.precision, is_half));
+    const int64_t bias_shape[] = {1, filter[0], 1, 1};
+    choice.bias = tensor(bias_shape);
+    choice.activation =
+        Make(api_.cudnnCreateActivationDescriptor, api_.cudnnDestroyActivationDescriptor);
+    api_.cudnnSetActivationDescriptor(
+        choice.activation.get(),
+        call.activation == Activation::kRelu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
+        CUDNN_NOT_PROPAGATE_NAN, 0);
     return choice;
   }
 

@@ -34,6 +34,8 @@ struct Driver {
   SMELT_CUDA_FUNCTION(cuLaunchKernel);
   SMELT_CUDA_FUNCTION(cuMemAlloc);
   SMELT_CUDA_FUNCTION(cuMemFree);
+  SMELT_CUDA_FUNCTION(cuMemAllocHost);
+  SMELT_CUDA_FUNCTION(cuMemFreeHost);
   SMELT_CUDA_FUNCTION(cuMemPoolCreate);
   SMELT_CUDA_FUNCTION(cuMemPoolDestroy);
   SMELT_CUDA_FUNCTION(cuMemPoolSetAttribute);
@@ -55,6 +57,7 @@ struct Driver {
   SMELT_CUDA_FUNCTION(cuGraphInstantiate);
   SMELT_CUDA_FUNCTION(cuGraphDestroy);
   SMELT_CUDA_FUNCTION(cuGraphLaunch);
+  SMELT_CUDA_FUNCTION(cuGraphExecKernelNodeSetParams);
   SMELT_CUDA_FUNCTION(cuGraphExecDestroy);
 };
 

@@ -108,6 +108,14 @@ void Release(void* state, void* memory) {
   Guarded([&] { static_cast<State*>(state)->loaded->program().pool().ReleaseOutput(memory); });
 }
 
+SmeltModuleError Copy(void* state, void* to, int64_t to_stride, const void* from,
+                      int64_t from_stride, int64_t bytes, int64_t count) {
+  return OnGpu(state, [&](auto& loaded) {
+    loaded->program().pool().CopyBlocks(static_cast<char*>(to), to_stride,
+                                        static_cast<const char*>(from), from_stride, bytes, count);
+  });
+}
+
 constexpr SmeltModule kModule{
     .struct_size = sizeof(SmeltModule),
     .abi_version = SMELT_MODULE_ABI_VERSION,
@@ -118,6 +126,7 @@ constexpr SmeltModule kModule{
     .device_type = kDLCUDA,
     .allocate_on_device = Allocate,
     .release_on_device = Release,
+    .copy_on_device = Copy,
 };
 
 }  // namespace

@@ -1,6 +1,9 @@
 // MatMulCall through cuBLASLt. Its matrices are column-major, so it sees each of ours transposed:
 //
 //   result' [columns, rows] = right' [columns, depth] * left' [depth, rows]
+//
+// The weights lie as [depth, columns] to it, and it transposes them. Its fastest kernels are for
+// that.
 
 #include <cublasLt.h>
 
@@ -112,11 +115,12 @@ class MatMul : public Routine {
     };
     Choice choice{Make(api_.cublasLtMatmulDescCreate, api_.cublasLtMatmulDescDestroy,
                        is_half ? CUBLAS_COMPUTE_32F : ComputeType(setting_.precision), CUDA_R_32F),
-                  matrix(call.columns, call.depth), matrix(call.depth, call.rows),
+                  matrix(call.depth, call.columns), matrix(call.depth, call.rows),
                   matrix(call.columns, call.rows)};
     const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
       api_.cublasLtMatmulDescSetAttribute(choice.operation.get(), attribute, &value, sizeof value);
     };
+    set(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{CUBLAS_OP_T});
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, Epilogue(call));
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, reinterpret_cast<uintptr_t>(call.bias));
     int found = 0;

@@ -32,13 +32,23 @@ void* Pool::AllocateOn(CUstream stream, int64_t bytes) const {
 void* Pool::AllocateOutput(int64_t bytes) {
   FreeReleased();
   void* memory = AllocateOn(allocating_.get(), bytes);
-  driver_.cuStreamSynchronize(allocating_.get());  // Which has no other work.
+  driver_.cuStreamSynchronize(allocating_.get());  // Which waits for no run.
   return memory;
 }
 
 void Pool::ReleaseOutput(void* memory) {
   const std::scoped_lock lock(mutex_);
   released_.push_back(memory);
+}
+
+// One by one, as the driver's copy in two dimensions may refuse strides that it did not choose.
+void Pool::CopyBlocks(char* to, int64_t to_stride, const char* from, int64_t from_stride,
+                      int64_t bytes, int64_t count) const {
+  for (int64_t i = 0; i < count && bytes > 0; ++i) {
+    driver_.cuMemcpyAsync(Address(to + i * to_stride), Address(from + i * from_stride), bytes,
+                          allocating_.get());
+  }
+  driver_.cuStreamSynchronize(allocating_.get());
 }
 
 // Behind all the work of the context. If that cannot be marked now, they wait for the next time.

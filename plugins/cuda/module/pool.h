@@ -23,6 +23,9 @@ class Pool {
   void* AllocateOutput(int64_t bytes);
   // Calls nothing of the driver's. Work that reads the memory may still be queued, on any stream.
   void ReleaseOutput(void* memory);
+  // For SmeltModule.copy_on_device.
+  void CopyBlocks(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t bytes,
+                  int64_t count) const;
 
  private:
   void FreeReleased();

@@ -19,7 +19,7 @@ std::string Release(int version) {
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Description::Input, rank, element_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Description::Input, rank, element_bytes, is_extended)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Description, architecture, toolkit, precision, kernels, routines,
                                    inputs, output_element_bytes, faults)
 

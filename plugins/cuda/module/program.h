@@ -19,6 +19,7 @@ struct Description {
   struct Input {
     int64_t rank;
     int64_t element_bytes;
+    bool is_extended;  // No kernel reads it: see SmeltRun.extend_input.
   };
 
   static Description Read(const std::string& folder);

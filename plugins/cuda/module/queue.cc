@@ -1,6 +1,7 @@
 #include "plugins/cuda/module/queue.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace smelt::cuda {
@@ -9,6 +10,19 @@ namespace {
 // Warps loop over their tasks, so a grid need only be large enough to even out the last wave.
 constexpr int64_t kBlocksForEachMultiprocessor = 128;
 constexpr int64_t kMostGlobalScratchBytes = 256 << 20;
+constexpr int64_t kMostBytesAhead = 64 << 20;
+
+// Sets a pointer for as long as it lives.
+template <typename T>
+class Pointing {
+ public:
+  Pointing(T*& pointer, T& target) : pointer_(pointer) { pointer_ = &target; }
+  Pointing(const Pointing&) = delete;
+  ~Pointing() { pointer_ = nullptr; }
+
+ private:
+  T*& pointer_;
+};
 
 }  // namespace
 
@@ -26,6 +40,7 @@ Queue::Queue(const Program& program)
 void* Queue::Reserve(Growing& buffer, int64_t bytes) {
   if (bytes > buffer.bytes) {
     ++growths_;
+    if (grows_ahead_) bytes += std::min(bytes, kMostBytesAhead);
     Finish();
     buffer = {};  // First, so that the two are never held together.
     buffer = {AllocateOnGpu(bytes), bytes};
@@ -33,9 +48,23 @@ void* Queue::Reserve(Growing& buffer, int64_t bytes) {
   return buffer.memory.get();
 }
 
-void Queue::WaitFor(CUstream other) const {
-  driver_.cuEventRecord(event_.get(), other);
-  driver_.cuStreamWaitEvent(stream(), event_.get(), 0);
+void Queue::Order(CUstream first, CUstream second) const {
+  driver_.cuEventRecord(event_.get(), first);
+  driver_.cuStreamWaitEvent(second, event_.get(), 0);
+}
+
+void Queue::Flush() {
+  if (collecting_ != nullptr) collecting_->Flush(stream());
+}
+
+void Queue::Finish() {
+  Flush();
+  driver_.cuStreamSynchronize(stream());
+}
+
+void Queue::Free(void* memory) {
+  Flush();
+  driver_.cuMemFreeAsync(Address(memory), stream());
 }
 
 void Queue::Launch(const LaunchCall& call) {
@@ -54,24 +83,35 @@ void Queue::Launch(const LaunchCall& call) {
     blocks = std::clamp<int64_t>(kMostGlobalScratchBytes / call.scratch_bytes, 1, blocks);
     global_scratch = Reserve(scratch_, blocks * call.scratch_bytes);
   }
-  const void* arguments[] = {call.closure(), &call.tasks, static_cast<void*>(&global_scratch),
-                             &call.scratch_bytes};
-  const CUDA_KERNEL_NODE_PARAMS kernel{
-      .func = program_.kernel(call.name),
-      .gridDimX = static_cast<unsigned>(blocks),
-      .gridDimY = 1,
-      .gridDimZ = 1,
-      .blockDimX = static_cast<unsigned>(warps * kWarpThreads),
-      .blockDimY = 1,
-      .blockDimZ = 1,
-      .sharedMemBytes = static_cast<unsigned>(fitting == 0 ? 0 : warps * call.scratch_bytes),
-      .kernelParams = const_cast<void**>(arguments)};
-  driver_.cuLaunchKernel(kernel.func, kernel.gridDimX, 1, 1, kernel.blockDimX, 1, 1,
-                         kernel.sharedMemBytes, stream(), kernel.kernelParams, nullptr);
-  if (recording_ != nullptr) recording_->AddKernel(kernel);
+  KernelLaunch launch{
+      .function = program_.kernel(call.name),
+      .blocks = static_cast<unsigned>(blocks),
+      .threads = static_cast<unsigned>(warps * kWarpThreads),
+      .shared_bytes = static_cast<unsigned>(fitting == 0 ? 0 : warps * call.scratch_bytes),
+      .closure = std::vector<int64_t>(call.closure_words + 1),
+      .tasks = call.tasks,
+      .global_scratch = global_scratch,
+      .scratch_bytes = call.scratch_bytes};
+  std::memcpy(launch.closure.data(), call.closure(), call.closure_words * sizeof(int64_t));
+  if (collecting_ != nullptr) return collecting_->Add(std::move(launch));
+  launch.Run(stream());
+  if (recording_ != nullptr) recording_->AddKernel(launch);
+}
+
+void Queue::CopyRows(const CopyRowsCall& rows, int64_t blocks) {
+  constexpr int64_t kPiece = CopyRowsCall::kBytesOfTask;
+  const struct {
+    LaunchCall call;
+    CopyRowsCall closure;
+  } both = {{.name = CopyRowsCall::kName,
+             .tasks = blocks * ((rows.bytes + kPiece - 1) / kPiece),
+             .closure_words = sizeof rows / sizeof(int64_t)},
+            rows};
+  Launch(both.call);
 }
 
 void Queue::Call(Routine& routine, const LaunchCall& call) {
+  Flush();
   try {
     std::function<void()> work = routine.Prepare(call.closure());
     work();
@@ -84,8 +124,13 @@ void Queue::Call(Routine& routine, const LaunchCall& call) {
   }
 }
 
-void Queue::Copy(void* to, const void* from, int64_t bytes) const {
+void Queue::Upload(void* to, const void* from, int64_t bytes) const {
+  if (bytes > 0) driver_.cuMemcpyAsync(Address(to), Address(from), bytes, stream());
+}
+
+void Queue::Copy(void* to, const void* from, int64_t bytes) {
   if (bytes <= 0) return;
+  Flush();
   const auto copy = [=, stream = stream()] {
     Driver::Get().cuMemcpyAsync(Address(to), Address(from), bytes, stream);
   };
@@ -93,16 +138,17 @@ void Queue::Copy(void* to, const void* from, int64_t bytes) const {
   if (recording_ != nullptr) recording_->AddCall(copy);
 }
 
+void Queue::Collect(EditedGraphs& graphs, const std::function<void()>& enqueue) {
+  const Pointing collecting(collecting_, graphs);
+  graphs.BeginRun();
+  enqueue();
+  Flush();
+}
+
 Replay Queue::Record(const std::function<void()>& enqueue) {
   Replay replay(stream());
-  recording_ = &replay;
-  try {
-    enqueue();
-  } catch (...) {
-    recording_ = nullptr;
-    throw;
-  }
-  recording_ = nullptr;
+  const Pointing recording(recording_, replay);
+  enqueue();
   replay.Close();
   return replay;
 }

@@ -4,12 +4,10 @@
 
 namespace smelt::cuda {
 
-void Replay::AddKernel(const CUDA_KERNEL_NODE_PARAMS& kernel) {
+void Replay::AddKernel(const KernelLaunch& kernel) {
   Try([&](const Driver& driver) {
     if (!open_) open_ = Make(driver.cuGraphCreate, driver.cuGraphDestroy, 0);
-    CUgraphNode before = last_;
-    driver.cuGraphAddKernelNode(&last_, open_.get(), before == nullptr ? nullptr : &before,
-                                before == nullptr ? 0 : 1, &kernel);
+    last_ = kernel.AddTo(open_.get(), last_);
   });
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "plugins/cuda/module/driver.h"
+#include "plugins/cuda/module/kernel_launch.h"
 #include "plugins/cuda/module/owned.h"
 
 namespace smelt::cuda {
@@ -18,7 +18,7 @@ class Replay {
   explicit Replay(CUstream stream) : stream_(stream) {}
 
   // Each comes after all that was added before. They throw nothing, since a run is under way.
-  void AddKernel(const CUDA_KERNEL_NODE_PARAMS& kernel);
+  void AddKernel(const KernelLaunch& kernel);
   void AddCall(std::function<void()> call);
   void AddGraph(CUgraph graph);
   void Close();

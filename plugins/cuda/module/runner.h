@@ -4,7 +4,8 @@
 //   second run                  keeps the same calls as a Replay
 //   later runs                  queue that
 //
-// Inputs and outputs are copied, so that the graph's addresses stay fixed.
+// Inputs and outputs are copied, so that the graph's addresses stay fixed. The runs of a sequence
+// never repeat their shapes, and have EditedGraphs instead.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +23,9 @@ enum class Graphs { kNone, kBuilt, kCaptured };
 class Runner {
  public:
   explicit Runner(const Program& program);
+  Runner(const Runner&) = delete;
+  ~Runner();
 
-  // Returns when the outputs are complete.
   void Run(const SmeltRun& run);
 
  private:
@@ -31,7 +33,7 @@ class Runner {
   struct Memo {
     std::vector<int64_t> key;
     Program::Plan plan;
-    std::vector<std::vector<int64_t>> output_shapes;
+    OutputShapes output_shapes;
     int64_t repeatable_at = -1;  // The queue's growths, after a traversal that could be repeated.
     std::optional<Replay> replay;
   };
@@ -42,6 +44,7 @@ class Runner {
   void Keep(Replay replay, Memo& memo);
   void StepDown(const std::string& why);
   void Compute(const SmeltRun& run, Memo& memo);
+  void ComputeInSequence(const SmeltRun& run, Memo& memo);
   void CopyOutputs(const SmeltRun& run, const Memo& memo);
 
   const Program& program_;
@@ -49,6 +52,7 @@ class Runner {
   Queue queue_;
   Workplace workplace_;
   std::list<Memo> memos_;  // The most recently used first.
+  EditedGraphs edited_;
 };
 
 }  // namespace smelt::cuda

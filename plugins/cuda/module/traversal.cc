@@ -6,6 +6,17 @@
 
 namespace smelt::cuda {
 
+namespace {
+
+std::span<const int64_t> ShapeOfInput(const Program& program, const SmeltRun& run, size_t input) {
+  const std::vector<Description::Input>& inputs = program.description().inputs;
+  const int64_t* dims = run.input_dims;
+  for (size_t i = 0; i < input; ++i) dims += inputs[i].rank;
+  return {dims, dims + inputs[input].rank};
+}
+
+}  // namespace
+
 int64_t TensorBytes(std::span<const int64_t> shape, int64_t element_bytes) {
   int64_t bytes = std::ranges::count(shape, 0) > 0 ? 0 : element_bytes;
   for (const int64_t size : shape) {
@@ -16,14 +27,11 @@ int64_t TensorBytes(std::span<const int64_t> shape, int64_t element_bytes) {
   return bytes;
 }
 
-void CheckFaults(const Program& program, const Queue& queue, const Workplace& workplace) {
-  const auto& messages = program.description().faults;
-  std::vector<int64_t> raised(messages.size());
-  queue.Copy(raised.data(), workplace.faults.memory.get(), workplace.faults.bytes);
-  queue.Finish();
-  for (size_t slot = 0; slot < raised.size(); ++slot) {
-    if (raised[slot] != 0) throw std::runtime_error(messages[slot].at(raised[slot]));
-  }
+void BringInput(const Program& program, Queue& queue, Workplace& workplace, const SmeltRun& caller,
+                size_t input) {
+  const int64_t bytes = TensorBytes(ShapeOfInput(program, caller, input),
+                                    program.description().inputs[input].element_bytes);
+  queue.Copy(queue.Reserve(workplace.inputs[input], bytes), caller.inputs[input], bytes);
 }
 
 Traversal::~Traversal() {
@@ -78,7 +86,7 @@ void Traversal::Run(const Program::Plan& plan) {
     if (caller_.inputs[i] != nullptr) inputs[i] = workplace_.inputs[i].memory.get();
   }
   Calls calls = ProgramCalls();
-  calls.faults = workplace_.faults.memory.get();
+  calls.faults = workplace_.faults.words();
   SmeltRun run{.struct_size = sizeof run,
                .runtime = this,
                .state = &calls,
@@ -89,6 +97,12 @@ void Traversal::Run(const Program::Plan& plan) {
   run.allocate_output = [](const SmeltRun* run, int64_t index, int64_t rank, const int64_t* shape) {
     return Guarded<void*>(run, nullptr, [&](Traversal& traversal) {
       return traversal.AllocateOutput(index, {shape, shape + rank});
+    });
+  };
+  run.extend_input = [](const SmeltRun* run, int64_t input, int64_t axis, int64_t index,
+                        int64_t rank, const int64_t* shape, int64_t* capacity) {
+    return Guarded<void*>(run, nullptr, [&](Traversal& traversal) {
+      return traversal.ExtendInput(input, axis, index, {shape, shape + rank}, *capacity);
     });
   };
   run.allocate = [](const SmeltRun* run, int64_t bytes) {
@@ -126,8 +140,7 @@ void* Traversal::Allocate(int64_t bytes) {
 }
 
 void Traversal::Release(void* memory) {
-  if (allocations_.erase(memory) > 0)
-    Driver::Get().cuMemFreeAsync(Address(memory), queue_.stream());
+  if (allocations_.erase(memory) > 0) queue_.Free(memory);
 }
 
 void* Traversal::AllocateOutput(int64_t index, std::vector<int64_t> shape) {
@@ -136,18 +149,38 @@ void* Traversal::AllocateOutput(int64_t index, std::vector<int64_t> shape) {
   return queue_.Reserve(workplace_.outputs[index], bytes);
 }
 
+void* Traversal::ExtendInput(int64_t input, int64_t axis, int64_t index,
+                             std::span<const int64_t> shape, int64_t& capacity) {
+  if (IsInSequence(caller_)) {
+    void* kept = caller_.extend_input(&caller_, input, axis, index, std::ssize(shape), shape.data(),
+                                      &capacity);
+    if (kept != nullptr) return kept;
+    BringInput(program_, queue_, workplace_, caller_, input);
+  }
+  void* output = AllocateOutput(index, {shape.begin(), shape.end()});
+  capacity = shape[axis];
+  const int64_t row =
+      TensorBytes(shape.subspan(axis + 1), program_.description().output_element_bytes[index]);
+  queue_.CopyRows({.to = output,
+                   .from = workplace_.inputs[input].memory.get(),
+                   .to_stride = row * capacity,
+                   .bytes = row * ShapeOfInput(program_, caller_, input)[axis]},
+                  TensorBytes(shape.first(axis), 1));
+  return output;
+}
+
 // What a kernel computed after a fault must not steer the program.
 void Traversal::ToHost(void* local, const void* from, int64_t bytes) {
   is_repeatable_ = false;
   queue_.Copy(local, from, bytes);
-  CheckFaults(program_, queue_, workplace_);
+  workplace_.faults.Check();
 }
 
 // The driver has read pageable memory by the time that the copy is queued.
 void* Traversal::ToDevice(const void* local, int64_t bytes) {
   void*& copy = uploads_[local];
   Release(std::exchange(copy, Allocate(bytes)));
-  queue_.Copy(copy, local, bytes);
+  queue_.Upload(copy, local, bytes);
   return copy;
 }
 

@@ -4,24 +4,35 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
 
-#include "plugins/cuda/module/queue.h"
+#include "plugins/cuda/module/faults.h"
 
 namespace smelt::cuda {
 
 // The memory that the program works on. It outlasts a run, so that a graph can replay on it.
 struct Workplace {
+  Faults faults;
   Growing arena;
-  Growing faults;
   std::vector<Growing> inputs;
   std::vector<Growing> outputs;
 };
 
-// Waits for the queue, and throws if a kernel has raised a fault.
-void CheckFaults(const Program& program, const Queue& queue, const Workplace& workplace);
+// None for one that a sequence keeps.
+using OutputShapes = std::vector<std::optional<std::vector<int64_t>>>;
+
+// An older runtime's struct ends before these.
+inline bool HasModes(const SmeltRun& run) {
+  return run.struct_size > offsetof(SmeltRun, may_return_early);
+}
+inline bool IsInSequence(const SmeltRun& run) { return HasModes(run) && run.is_in_sequence != 0; }
+
+// Copies an input of the caller's to the workplace.
+void BringInput(const Program& program, Queue& queue, Workplace& workplace, const SmeltRun& caller,
+                size_t input);
 
 class Traversal {
  public:
@@ -37,7 +48,7 @@ class Traversal {
 
   void Run(const Program::Plan& plan);
 
-  const std::vector<std::vector<int64_t>>& output_shapes() const { return output_shapes_; }
+  const OutputShapes& output_shapes() const { return output_shapes_; }
   // Whether the same calls would follow from any inputs of the same shapes.
   bool is_repeatable() const { return is_repeatable_; }
 
@@ -52,6 +63,8 @@ class Traversal {
   void* Allocate(int64_t bytes);
   void Release(void* memory);
   void* AllocateOutput(int64_t index, std::vector<int64_t> shape);
+  void* ExtendInput(int64_t input, int64_t axis, int64_t index, std::span<const int64_t> shape,
+                    int64_t& capacity);
   void ToHost(void* local, const void* from, int64_t bytes);
   void* ToDevice(const void* local, int64_t bytes);
 
@@ -59,7 +72,7 @@ class Traversal {
   Queue& queue_;
   Workplace& workplace_;
   const SmeltRun& caller_;
-  std::vector<std::vector<int64_t>> output_shapes_;
+  OutputShapes output_shapes_;
   std::set<void*> allocations_;
   std::map<const void*, void*> uploads_;
   std::exception_ptr failure_;

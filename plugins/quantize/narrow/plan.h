@@ -43,6 +43,7 @@ class Plan {
 
   // With its forms, the narrowest first. It can always stay as it is.
   void AddLayer(Node node, int64_t weights, std::vector<Form> forms);
+  bool has_layers() const { return !layers_.empty(); }
 
   // Without a tolerance, `wider_share` of the weights may take their second form.
   Outcome Carry(double wider_share = 0);

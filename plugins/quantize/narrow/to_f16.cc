@@ -1,6 +1,6 @@
-// --precision f16. For a bundle, only the weights are rounded: the backend then stores them in 16
-// bits, and still computes in f32. An ONNX model computes in f16, from each layer on, as far as
-// that is safe:
+// --precision f16. For a CPU, only the weights are rounded: the backend then stores them in 16
+// bits, and still computes in f32. An ONNX model, or a backend that fuses "halves", gets f16
+// tensors from each layer on, as far as that is safe. Such a backend gets bf16 in the same way:
 //
 //   Relu(Conv(x, w))  =>  Cast(Relu(Conv(Cast(x, f16), w16)), f32)
 //
@@ -94,8 +94,8 @@ std::unordered_set<Value> Unbounded(Graph graph, Builder& builder) {
 
 class Halves {
  public:
-  Halves(Graph graph, Plan& plan, Rewriter& rewriter)
-      : graph_(graph), plan_(plan), rewriter_(rewriter) {}
+  Halves(Graph graph, ElementType type, Plan& plan, Rewriter& rewriter)
+      : graph_(graph), type_(type), plan_(plan), rewriter_(rewriter) {}
 
   Outcome Add(const std::vector<Layer>& layers) {
     std::map<Node, size_t> layer_of;  // That a node is, or follows.
@@ -116,7 +116,8 @@ class Halves {
       if (changes[i].empty()) {
         rewriter_.Tally(Decline("its values would not fit f16"));
       } else {
-        plan_.AddLayer(layers[i].node, layers[i].channels * layers[i].depth, {{"f16", changes[i]}});
+        plan_.AddLayer(layers[i].node, layers[i].channels * layers[i].depth,
+                       {{type_ == kF16 ? "f16" : "bf16", changes[i]}});
       }
     }
     return Ok();
@@ -132,6 +133,7 @@ class Halves {
 
   Outcome Observe(const std::map<Node, size_t>& layers) {
     unbounded_ = Unbounded(graph_, rewriter_);
+    if (type_ != kF16) return Ok();
     Values values;
     for (Node node : graph_.nodes()) {
       for (Value value : CanFollow(node) || layers.contains(node) ? FloatsOf(node) : Values()) {
@@ -146,19 +148,22 @@ class Halves {
 
   bool IsSafe(Node node) const {
     const auto is_tiny = [](float x) { return std::abs(x) < kSmallestNormal; };
-    if (node.Is("Div") && std::ranges::any_of(Read<float>(node.input(1), rewriter_), is_tiny))
+    if (type_ == kF16 && node.Is("Div") &&
+        std::ranges::any_of(Read<float>(node.input(1), rewriter_), is_tiny))
       return false;
     return IsF32(node.output()) && std::ranges::all_of(FloatsOf(node), [&](Value value) {
-             if (value.is_constant()) return Fits(PeakOf(value, rewriter_), 1);
-             return !unbounded_.contains(value) && Fits(peaks_.at(value), kHeadroom);
+             if (unbounded_.contains(value)) return false;
+             if (type_ != kF16) return true;
+             return value.is_constant() ? Fits(PeakOf(value, rewriter_), 1)
+                                        : Fits(peaks_.at(value), kHeadroom);
            });
   }
 
   Value Narrowed(Value value) {
     const Node cast = value.producer();
-    if (cast.Is("Cast") && cast.input(0).element_type() == kF16) return cast.input(0);
+    if (cast.Is("Cast") && cast.input(0).element_type() == type_) return cast.input(0);
     Value& known = narrowed_[value];
-    if (!known.is_constant() && !known.producer().is_live()) known = rewriter_.Cast(value, kF16);
+    if (!known.is_constant() && !known.producer().is_live()) known = rewriter_.Cast(value, type_);
     return known;
   }
 
@@ -167,12 +172,13 @@ class Halves {
     for (Value& input : inputs) input = IsF32(input) ? Narrowed(input) : input;
     Values outputs = rewriter_.CloneMany(node, inputs);
     for (Value& output : outputs) {
-      if (output.element_type() == kF16) output = rewriter_.Cast(output, kF32);
+      if (output.element_type() == type_) output = rewriter_.Cast(output, kF32);
     }
     return outputs;
   }
 
   Graph graph_;
+  ElementType type_;
   Plan& plan_;
   Rewriter& rewriter_;
   std::unordered_set<Value> unbounded_;
@@ -199,11 +205,16 @@ void RoundWeights(const std::vector<Layer>& layers, Plan& plan, Rewriter& graph)
   }
 }
 
-Outcome ToF16(Graph graph, Rewriter& rewriter) {
+std::vector<Layer> F32Layers(Graph graph, Rewriter& rewriter) {
   std::vector<Layer> layers = FindLayers(graph, rewriter);
   std::erase_if(layers, [](const Layer& layer) { return !IsF32(layer.node.output()); });
+  return layers;
+}
+
+Outcome ToF16(Graph graph, Rewriter& rewriter) {
+  const std::vector<Layer> layers = F32Layers(graph, rewriter);
   Plan plan(graph, rewriter);
-  Halves halves(graph, plan, rewriter);
+  Halves halves(graph, kF16, plan, rewriter);
   if (rewriter.is_compiling()) {
     RoundWeights(layers, plan, rewriter);
   } else if (!layers.empty() && plan.can_run()) {
@@ -213,6 +224,31 @@ Outcome ToF16(Graph graph, Rewriter& rewriter) {
   }
   return plan.Carry();
 }
+
+// What stays in f32 the backend may still round by itself, so nothing here is a refusal.
+Outcome ToHalves(Graph graph, Rewriter& rewriter) {
+  const std::vector<Layer> layers = F32Layers(graph, rewriter);
+  Plan plan(graph, rewriter);
+  if (layers.empty() || !plan.can_run()) return Ok();
+  Halves halves(graph, rewriter.precision() == "f16" ? kF16 : ElementType::kBF16, plan, rewriter);
+  if (const Outcome added = halves.Add(layers); !added.ok()) {
+    rewriter.Warn("tensors stay in f32: " + added.reason());
+    rewriter.Discard();
+  }
+  return plan.has_layers() ? plan.Carry() : Ok();
+}
+
+const Registered kHalves(Pass{
+    .name = "to-halves",
+    .doc = "Keeps the layers' tensors in f16 or bf16, but for what would overflow.",
+    .level = 0,
+    .modes = {Mode::kInfer},
+    .targets = {"fuses:halves"},
+    .stages = {"quantize"},
+    .options = {MeasureOption()},
+    .run = ToHalves,
+    .precisions = {"f16", "bf16"},
+});
 
 const Registered kPass(Pass{
     .name = "to-f16",

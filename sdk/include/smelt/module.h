@@ -86,7 +86,7 @@ struct SmeltRun {
   int32_t device_type; /* a DLDeviceType: where `allocate_output` gives memory */
   int32_t device_id;
   /* The device's queue that the run must come after; null for its default, and on a CPU. The
-   * outputs are complete when `run` returns. */
+   * outputs are complete when `run` returns, but see `may_return_early`. */
   void* stream;
 
   const int64_t* input_dims; /* as `plan` was given them */
@@ -106,13 +106,18 @@ struct SmeltRun {
   /* In place of `allocate_output`, for an output that is input `input` with perhaps more rows along
    * `axis`. The memory has the input's rows in it already, and is laid out as if that axis were
    * `*capacity` long. A module that calls this never reads the input itself, so a sequence can keep
-   * both in one buffer. Not to be called from a task. */
+   * both in one buffer. A module with `copy_on_device` gets its device's memory, or else null, and
+   * then makes the output itself. Not to be called from a task. */
   void* (*extend_input)(const SmeltRun* run, int64_t input, int64_t axis, int64_t index,
                         int64_t rank, const int64_t* shape, int64_t* capacity);
 
   /* For each output: how many of its last rows the caller will read, so that the others need not be
    * computed. A row runs along the last axis. INT64_MAX stands for all. */
   const int64_t* rows_to_read;
+
+  int64_t is_in_sequence; /* so that the next run's sizes will differ a little */
+  /* The outputs need only be complete for what is queued on `stream` after the run. */
+  int64_t may_return_early;
 };
 
 /* Dense and row-major. `data` is null for an operand or a result that is left out. */
@@ -166,6 +171,11 @@ typedef struct SmeltModule {
   int64_t device_type;
   SmeltModuleError (*allocate_on_device)(void* state, int64_t bytes, void** memory);
   void (*release_on_device)(void* state, void* memory);
+
+  /* Optional: lets a sequence keep its caches on the device. Copies `count` blocks of `bytes`, from
+   * and to either side, and returns when they are there. */
+  SmeltModuleError (*copy_on_device)(void* state, void* to, int64_t to_stride, const void* from,
+                                     int64_t from_stride, int64_t bytes, int64_t count);
 } SmeltModule;
 
 #ifdef __cplusplus

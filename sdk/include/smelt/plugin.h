@@ -484,6 +484,9 @@ typedef struct SmeltBackend {
    *   "results"    several results of one shape
    *   "quantized"  as "products", the integer and block products that docs/operators.md lists; it
    *                also takes the precisions f16, int8 and int4 from passes
+   *   "blocks"     of those only smelt.BlockMatMul, without `rounds`
+   *   "halves"     nothing more, but it takes the precisions f16 and bf16 from passes, as tensors
+   *   "siblings"   nothing more, but products that share an input come as one
    *   "state"      smelt.WriteRows, and a cache that stays where it is from one run to the next
    *   "selection"  smelt.PickBoxes
    *   "kernels"    nothing more, but it calls those that operators bring: see `node_kernel` */

@@ -127,6 +127,11 @@ typedef struct SmeltRtRunOptions {
    * its element, and where the outputs would be anyway. Null fails the run, unless the tensor is
    * empty. The outputs' deleters then leave the memory alone. */
   void* (*allocate_output)(void* caller, int64_t index, int64_t rank, const int64_t* shape);
+
+  /* Nonzero: a run whose outputs are on a GPU may return before they are complete. What is queued
+   * on `stream` after it waits for them. Until then the inputs must stay as they are. If the model
+   * stops on its data, a later run of the bundle fails instead. */
+  int64_t returns_early;
 } SmeltRtRunOptions;
 
 /* Runs the model. Both arrays are in the order of SmeltRtBundleInfo, and as long as it says.

@@ -82,6 +82,7 @@ struct RunOptions {
   bool profile = false;
   void* stream = nullptr;
   std::optional<uint64_t> seed;
+  bool returns_early = false;
 
   // Refers to this object.
   SmeltRtRunOptions ToC() const {
@@ -91,7 +92,8 @@ struct RunOptions {
             seed ? &*seed : nullptr,
             nullptr,
             nullptr,
-            nullptr};
+            nullptr,
+            returns_early};
   }
 };
 

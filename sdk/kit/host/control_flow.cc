@@ -229,7 +229,7 @@ void WriteLoop(Run& run, const Command& command) {
                run.PlaceLocal(inputs[0], trip.address());
                run.PlaceLocal(inputs[1], go_on.address());
                for (size_t i = 0; i < carried.size(); ++i) carried[i].StandFor(inputs[2 + i]);
-               run.WriteBlock(command.bodies[0], body.facts(), take_outputs);
+               run.WriteTrip(command.bodies[0], trip.Get(), take_outputs);
              });
 
   for (const auto& [number, growth] : growing) growth.MakeDense();

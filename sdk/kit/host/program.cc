@@ -24,11 +24,12 @@ Schedule MakeSchedule(Graph graph, const Templates& templates, const ScheduleOpt
     }
     return device.AddKernel(kind, std::move(launch.kernel));
   };
-  run("tied-weights", true, TieWeights);
+  run("tied-weights", options.tied_weights, TieWeights);
   run("state", options.state, FindState);
   run("concat-views", options.concat_views, FindConcatViews);
   run("layouts", true, ChooseLayouts);
-  run("kernels", true, [&](Schedule& own) { return WriteKernels(own, templates, keep); });
+  run("kernels", true,
+      [&](Schedule& own) { return WriteKernels(own, templates, keep, options.in_place); });
   run("side-by-side", options.side_by_side, PutSideBySide);
   run("in-place", options.in_place, OverwriteOperands);
   run("buffers", true, AssignBuffers);

@@ -93,6 +93,12 @@ void Run::WriteBlock(const Block& block, std::vector<Fact> facts,
   ReleaseBuffers(block.released);
 }
 
+void Run::WriteTrip(const Block& body, Expr trip, const std::function<void()>& take_outputs) {
+  const Expr outer = std::exchange(trip_, trip);
+  WriteBlock(body, body.graph.facts(), take_outputs);
+  trip_ = outer;
+}
+
 void Run::WriteCommand(const Command& command) {
   switch (command.kind) {
     case Class::kSizes:
@@ -280,7 +286,8 @@ void Run::WriteLaunch(const Command& command, const Launch& launch, size_t kerne
                   .tasks = whole_tasks * shares,
                   .step = number,
                   .flops = work(step.flops),
-                  .bytes = work(command.bytes)});
+                  .bytes = work(command.bytes),
+                  .trip = trip_});
   kernels_.insert(name);
   if (has_work.present()) bundle_.AddCall(name, command.typical_live_bytes);
   // A step's launches run one after another.
@@ -320,6 +327,8 @@ Expr Run::Readable(Value value) {
 Expr Run::AddressOf(Value value, const Packing& packing) {
   if (const auto buffer = schedule_.buffer_of.find(value); buffer != schedule_.buffer_of.end())
     return buffers_[buffer->second];
+  if (const auto alias = schedule_.aliases.find(value); alias != schedule_.aliases.end())
+    return AddressOf(alias->second);
   if (const auto placed = addresses_.find(value); placed != addresses_.end()) return placed->second;
   if (value.producer()) return StoreContents(value);
   return Advance(RunField(function_, Scalar::kPointer, offsetof(SmeltRun, weights)),

@@ -36,6 +36,9 @@ class Run {
   void WriteBlock(const Block& block, std::vector<Fact> facts,
                   const std::function<void()>& take_outputs);
 
+  // The same for the body of a Loop.
+  void WriteTrip(const Block& body, ir::Expr trip, const std::function<void()>& take_outputs);
+
   ir::Expr AddressOf(Value value, const Packing& packing = {});
 
   // Says where a value lies, and so its buffer if it has one.
@@ -96,6 +99,7 @@ class Run {
   Weights& weights_;
   ir::Expr count_;
   ir::Expr workspace_;
+  ir::Expr trip_;
 
   std::vector<ir::Expr> buffers_;
   std::unordered_map<Value, ir::Expr> addresses_;  // Of the values that have no buffer.

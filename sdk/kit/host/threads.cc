@@ -15,6 +15,10 @@ using ir::Scalar;
 // Below this many flops and bytes, about two microseconds, other threads cost more than they give.
 constexpr int64_t kWorthSharing = 100'000;
 
+// Where a Loop reads more than its cache holds, what it read last is all that is left there. So
+// every other trip starts with that.
+constexpr int64_t kBytesWorthTurning = 256 << 10;
+
 // The words of one call in a list. A null kernel ends the list.
 enum Word { kKernel, kTasks, kStep, kFlops, kBytes, kClosureWords, kClosure };
 
@@ -77,9 +81,9 @@ std::unique_ptr<ir::Function> SideBySide() {
   return code.Finish();
 }
 
-// launch(run, list). A profile times each call alone.
+// launch(run, list, trip). A profile times each call alone.
 std::unique_ptr<ir::Function> LaunchList() {
-  ir::Builder code({}, {Scalar::kPointer, Scalar::kPointer});
+  ir::Builder code({}, {Scalar::kPointer, Scalar::kPointer, Scalar::kI64});
   const Expr run = code.Parameter(0);
   const Expr list = code.Parameter(1);
   const auto share = [&](Expr kernel, Expr closure, Expr tasks, Expr work) {
@@ -96,14 +100,29 @@ std::unique_ptr<ir::Function> LaunchList() {
                   [&] { code.Call({}, kernel, {closure, code.Int(0), tasks, scratch}); });
         });
   };
+  const auto backwards = [&](Expr tasks) {
+    const Expr scratch = Field(run, offsetof(SmeltRun, scratch));
+    code.Store(code.Int(0), scratch);
+    code.For(tasks, [&](Expr done) {
+      code.Call({}, code.AddressOf("side_by_side"),
+                {list, tasks - done - 1, tasks - done, scratch});
+    });
+  };
   const auto together = [&] {
     const ir::Variable tasks(code.Int(0));
     const ir::Variable work(code.Int(0));
+    const ir::Variable bytes(code.Int(0));
     ForEachEntry(list, [&](const Entry& entry) {
       tasks.Set(tasks.Get() + entry[kTasks]);
       work.Set(work.Get() + entry.work());
+      bytes.Set(bytes.Get() + entry[kBytes]);
     });
-    share(code.AddressOf("side_by_side"), list, tasks.Get(), work.Get());
+    const Expr threads = code.Load(Scalar::kI64, Advance(run, offsetof(SmeltRun, threads)));
+    const Expr mostly_reads = bytes.Get() > Max(work.Get() / 4, kBytesWorthTurning);
+    code.If(
+        Equal(code.Parameter(2) & 1, 1) & Equal(threads, 1) & mostly_reads,
+        [&] { backwards(tasks.Get()); },
+        [&] { share(code.AddressOf("side_by_side"), list, tasks.Get(), work.Get()); });
   };
   const auto one_by_one = [&] {
     ForEachEntry(list, [&](const Entry& entry) {
@@ -137,6 +156,7 @@ void Threads::Launch(HostFunction& run, Plan& plan, const Call& call) {
         code.Call(Scalar::kPointer, grow, {code.Parameter(0), run.Emit(call.scratch_bytes)});
     run.FailIf(Equal(scratch, code.Null()), kOutOfMemory);
   }
+  trip_ = call.trip.present() ? call.trip : code.Int(0);
   waiting_.insert(waiting_.end(), {code.AddressOf(call.kernel), call.tasks, call.step, call.flops,
                                    call.bytes, code.Int(std::ssize(call.closure))});
   waiting_.insert(waiting_.end(), call.closure.begin(), call.closure.end());
@@ -147,7 +167,7 @@ void Threads::Flush(HostFunction& run) {
   ir::Builder& code = run.code();
   waiting_.push_back(code.Null());
   code.Call({}, code.AddressOf("launch"),
-            {code.Parameter(0), run.Spill(std::exchange(waiting_, {}))});
+            {code.Parameter(0), run.Spill(std::exchange(waiting_, {})), trip_});
 }
 
 void Threads::BeginStep(HostFunction& run, int64_t step) {

@@ -70,7 +70,12 @@ Option ExpandOption() {
 
 bool KeepsWhole(Node node, const Context& context) {
   const Primitive& row = PrimitiveOf(node);
-  if (row.quantization != Quantization::kNone && !context.backend_fuses("quantized")) return false;
+  const bool takes_blocks = row.quantization == Quantization::kBlocks &&
+                            context.backend_fuses("blocks") && node.attribute("rounds").Int(0) == 0;
+  if (row.quantization != Quantization::kNone && !takes_blocks &&
+      !context.backend_fuses("quantized")) {
+    return false;
+  }
   if (!row.needs.empty() && !context.backend_fuses(row.needs)) return false;
   return row.keeps != nullptr && !context.OptionLists("expand", node.op()) &&
          ScalarOf(node.input(0).element_type()) && row.keeps(node);

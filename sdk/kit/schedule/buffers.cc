@@ -36,7 +36,9 @@ class Assigner {
     }
     if (command.is_step() || command.kind == Class::kForeign || !command.bodies.empty()) {
       for (Value result : command.node.outputs()) {
-        if (result && !schedule_.returned_by_branches.contains(result)) BufferFor(result, command);
+        const bool has_memory = schedule_.HostOf(result).is_graph_input();
+        if (result && !has_memory && !schedule_.returned_by_branches.contains(result))
+          BufferFor(result, command);
       }
     }
     command.typical_live_bytes = live_bytes_;
@@ -45,10 +47,8 @@ class Assigner {
   BufferId BufferFor(Value value, Command& command) {
     if (const auto known = schedule_.buffer_of.find(value); known != schedule_.buffer_of.end())
       return known->second;
-    const auto view = schedule_.storage.views.find(value);
-    const BufferId id = view == schedule_.storage.views.end()
-                            ? Allocate(value, command)
-                            : BufferFor(view->second.whole, command);
+    const Value host = schedule_.HostOf(value);
+    const BufferId id = host ? BufferFor(host, command) : Allocate(value, command);
     return schedule_.buffer_of[value] = id;
   }
 

@@ -16,13 +16,14 @@ class Overwriter {
  public:
   explicit Overwriter(const Schedule& schedule) : schedule_(schedule) {
     for (const auto& [value, view] : schedule.storage.views) wholes_.insert(view.whole);
+    for (const auto& [value, host] : schedule.aliases) wholes_.insert(host);
   }
 
   // `read` is what the steps beside it read.
   Value OperandFor(const Command& command, const std::unordered_set<Value>& read) const {
     const Value result = command.node.output();
     if (command.step.launches.size() != 1 || schedule_.output_numbers.contains(result) ||
-        schedule_.storage.extensions.contains(result) || schedule_.storage.views.contains(result) ||
+        schedule_.storage.extensions.contains(result) || schedule_.HostOf(result) ||
         wholes_.contains(result)) {
       return {};
     }
@@ -39,7 +40,7 @@ class Overwriter {
  private:
   bool HasOwnPlaceInArena(Value value) const {
     const Class kind = ClassOf(value.producer());
-    return (IsStep(kind) || kind == Class::kForeign) && !schedule_.storage.views.contains(value) &&
+    return (IsStep(kind) || kind == Class::kForeign) && !schedule_.HostOf(value) &&
            schedule_.MemoryFor(value) == Buffer::Memory::kArena;
   }
 

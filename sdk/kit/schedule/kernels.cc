@@ -45,10 +45,11 @@ Step StepFor(const Region& region, const Templates& templates, Storage& storage)
 
 }  // namespace
 
-int64_t WriteKernels(Schedule& schedule, const Templates& templates, const KernelSink& keep) {
+int64_t WriteKernels(Schedule& schedule, const Templates& templates, const KernelSink& keep,
+                     bool aliases_reshapes) {
   int64_t launches = 0;
   ForEachCommand(schedule.main, [&](Command& command) {
-    if (!command.is_step()) return;
+    if (!command.is_step() || (aliases_reshapes && AliasIfReshape(command, schedule))) return;
     const Region region(command.node, schedule.storage);
     command.step = StepFor(region, templates, schedule.storage);
     if (!command.step.launches.empty()) command.bytes = region.Bytes();

@@ -52,8 +52,8 @@ bool MixesChannelsWithPositions(const Use& use) {
   return to.rank() <= from.rank() && to.dim(1) != from.dim(1);
 }
 
-// What the nodes that read them ask for, if anything. A region can ask for row-major operands with
-// the attribute "row_major".
+// What the nodes that read them ask for, if anything. A region can ask for its operands' layout
+// with the attribute "row_major" or "channels_last".
 std::optional<Layout> AskedByReaders(const std::vector<Value>& values) {
   const int64_t rank = values[0].rank();
   std::optional<Layout> asked;
@@ -61,6 +61,7 @@ std::optional<Layout> AskedByReaders(const std::vector<Value>& values) {
     for (const Use& outer : value.uses()) {
       if (!IsRegion(outer.node) || outer.node.attribute("row_major").Int(0) != 0)
         return RowMajor(rank);
+      if (outer.node.attribute("channels_last").Int(0) != 0) asked = ChannelsLast(rank);
       for (const Use& use : Readers(outer)) {
         if (IsConvolved(use)) asked = ChannelsLast(rank);
         if (!asked && MixesChannelsWithPositions(use)) asked = RowMajor(rank);

@@ -100,6 +100,8 @@ class Printer {
       text_ +=
           "  in " + Name(whole) + " from " + Spelled(start) + " on axis " + std::to_string(axis);
     }
+    if (const auto alias = schedule_.aliases.find(result); alias != schedule_.aliases.end())
+      text_ += "  in " + Name(alias->second);
     if (const auto own = storage.extensions.find(result); own != storage.extensions.end())
       text_ +=
           "  extends " + Name(own->second.past) + " on axis " + std::to_string(own->second.axis);

@@ -82,6 +82,13 @@ Buffer::Memory Schedule::MemoryFor(Value result) const {
   return input_sizes.Decide(result.shape()) ? kArena : kHeap;
 }
 
+Value Schedule::HostOf(Value value) const {
+  if (const auto view = storage.views.find(value); view != storage.views.end())
+    return view->second.whole;
+  const auto alias = aliases.find(value);
+  return alias == aliases.end() ? Value() : alias->second;
+}
+
 std::vector<Value> OperandsOf(Node node) {
   std::vector<Value> operands = node.inputs();
   if (ClassOf(node) == Class::kRegion || ClassOf(node) == Class::kForeign) return operands;

@@ -44,8 +44,8 @@ class Verifier {
 
   // The value whose memory it shares.
   Value WholeOf(Value value) const {
-    const auto view = schedule_.storage.views.find(value);
-    return view == schedule_.storage.views.end() ? value : WholeOf(view->second.whole);
+    const Value host = schedule_.HostOf(value);
+    return host ? WholeOf(host) : value;
   }
 
   static void CheckIndependent(const Wave& wave) {
@@ -77,7 +77,8 @@ class Verifier {
     for (Value result : command.node.outputs()) {
       const auto buffer = schedule_.buffer_of.find(result);
       if (buffer == schedule_.buffer_of.end()) {
-        Require(!result || !command.is_step(), result, "has no buffer");
+        Require(!result || !command.is_step() || WholeOf(result).is_graph_input(), result,
+                "has no buffer");
         continue;
       }
       Value& content = contents_[buffer->second];

@@ -29,13 +29,19 @@ def _free(own: int, offers: dict[int, object]) -> None:
         DLManagedTensorVersioned.from_address(address).deleter(address)
 
 
+def _names_of(stream: int) -> tuple[object, ...]:
+    """In DLPack, None and 1 are the default stream too, and -1 is a consumer that orders itself."""
+    return (None, 0, 1, -1) if stream in (0, 1) else (stream, -1)
+
+
 class DeviceTensor:
     """Give it to `torch.from_dlpack` or its like, or to another run. Nothing is copied."""
 
     shape: tuple[int, ...]
     type: str  # numpy's name, or "bfloat16"
 
-    def __init__(self, address: int, type_name: str) -> None:
+    def __init__(self, address: int, type_name: str, pending_on: int | None = None) -> None:
+        self._pending_on = pending_on
         self._address = address
         self._offers: dict[int, object] = {}
         weakref.finalize(self, _free, address, self._offers).atexit = False
@@ -53,7 +59,8 @@ class DeviceTensor:
         dl_device: object = None,
         copy: bool | None = None,
     ) -> object:
-        """The data is complete, so no stream has to wait for it."""
+        if self._pending_on is not None and stream not in _names_of(self._pending_on):
+            raise BufferError("the output of a run with wait=False is only for that run's stream")
         if max_version is None or max_version[0] < 1:
             raise BufferError("a smelt.DeviceTensor needs a consumer of DLPack 1.0 or later")
         if copy or dl_device not in (None, self.__dlpack_device__()):

@@ -71,6 +71,10 @@ class RunOptions(ctypes.Structure):
         ("profile", c_int64),
         ("stream", c_void_p),
         ("seed", POINTER(c_uint64)),
+        ("caller", c_void_p),
+        ("parallel_for", c_void_p),
+        ("allocate_output", c_void_p),
+        ("returns_early", c_int64),
     )
 
 

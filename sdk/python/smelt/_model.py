@@ -76,16 +76,17 @@ class Model:
         self.threads = library.smelt_rt_context_threads(self._idle[0])
 
     def run(
-        self, inputs: Mapping[str, Any], *, stream: int = 0, seed: int | None = None
+        self, inputs: Mapping[str, Any], *, stream: int = 0, seed: int | None = None, wait: bool = True
     ) -> list[Any]:
         """Returns the outputs, in the graph's order.
 
         Each input is a numpy array, any tensor with `__dlpack__`, or Python numbers. The outputs
         are numpy arrays, or each a `DeviceTensor` if an input is on a GPU. There the run comes
-        after the work that is queued on `stream`, a CUDA stream's handle. Runs with one `seed` draw
-        the same random numbers.
+        after the work that is queued on `stream`, a CUDA stream's handle; without `wait` it may
+        return early, and its outputs are then only for that stream. Runs with one `seed` draw the
+        same random numbers.
         """
-        return self._run(library.smelt_rt_run, inputs, stream, seed)
+        return self._run(library.smelt_rt_run, inputs, stream, seed, wait)
 
     def sequence(
         self,
@@ -126,18 +127,20 @@ class Model:
         return tensors
 
     def _run(
-        self, function: Callable[..., int], inputs: Mapping[str, Any], stream: int, seed: int | None
+        self, function: Callable[..., int], inputs: Mapping[str, Any], stream: int, seed: int | None, wait: bool = True
     ) -> list[Any]:
         """Returns the outputs that `function` gives."""
         keep: list[object] = []
         tensors = self._borrow(inputs, keep, stream)
         results = self._output_array()
         options = RunOptions(ctypes.sizeof(RunOptions), 0, stream)
+        if not wait:
+            options.returns_early = 1
         if seed is not None:
             options.seed = ctypes.pointer(ctypes.c_uint64(seed))
         self._with_context(function, options, tensors, len(tensors), results, len(results))
         types = [name for name, result in zip(self._output_types, results, strict=True) if result]
-        return _tensors.adopt([result for result in results if result], types)
+        return _tensors.adopt([result for result in results if result], types, None if wait else stream)
 
     def _with_context(self, function: Callable[..., int], *arguments: object) -> None:
         try:

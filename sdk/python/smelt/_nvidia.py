@@ -25,7 +25,8 @@ def preload_for(bundle: str | os.PathLike[str]) -> None:
     # The runtime judges whether the file is whole.
     text = description.read_bytes()
     for routine, name in _LIBRARIES.items():
+        if f'"{routine}"'.encode() not in text or _is_loaded(name):
+            continue
         folders = package.submodule_search_locations or []
-        found = [path for folder in folders for path in Path(folder).glob(f"*/lib/{name}")]
-        if found and f'"{routine}"'.encode() in text and not _is_loaded(name):
+        if found := [path for folder in folders for path in Path(folder).glob(f"*/lib/{name}")]:
             ctypes.CDLL(found[0])

@@ -94,13 +94,13 @@ class _Owner:
         self._deleter(self._address)
 
 
-def adopt(addresses: list[int], type_names: list[str]) -> list[Any]:
+def adopt(addresses: list[int], type_names: list[str], pending_on: int | None = None) -> list[Any]:
     """Arrays over the DLManagedTensorVersioned at `addresses`, which they free in the end."""
     if (
         addresses
         and DLManagedTensorVersioned.from_address(addresses[0]).dl_tensor.device_type != _CPU
     ):
-        return list(map(DeviceTensor, addresses, type_names))
+        return [DeviceTensor(*each, pending_on) for each in zip(addresses, type_names, strict=True)]
     owners = [_Owner(address) for address in addresses]
     return [
         np.asarray(owner).view(numpy_type(name))

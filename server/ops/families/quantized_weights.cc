@@ -49,8 +49,11 @@ Expr RoundedByBlock(Expr a, int64_t block) {
 Exprs ExpandBlockMatMul(Call& c) {
   const int64_t bits = c.Positive("bits"), block = c[1].OfRank(3).StaticDim(2) * 8 / bits;
   const Dim depth = c.Positive("K");
-  return TimesBlocks(c.Flag("rounds") ? RoundedByBlock(c[0], block) : c[0], c[1], c[2],
-                     c.Optional(3), bits, depth,
+  if (c.Flag("rounds")) {
+    return c.Op("smelt.BlockMatMul", {RoundedByBlock(c[0], block), c[1], c[2], c.Optional(3)},
+                {{"K", c.Positive("K")}, {"bits", bits}, {"rounds", int64_t{0}}});
+  }
+  return TimesBlocks(c[0], c[1], c[2], c.Optional(3), bits, depth,
                      [&](Expr x) { return ByBlock(x, 1, block, depth); });
 }
 

@@ -29,6 +29,11 @@ def gpu(emulator):
 
 
 @pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture
 def load_on_gpu(smelt, gpu, tmp_path):
     """Compiles a model to tmp_path/bundle, and returns what runs it."""
 

@@ -1,5 +1,6 @@
 """Runs CUDA bundles on the stand-ins in emulator/. They need `--option cuda.keep-source=true`."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -17,6 +18,12 @@ LIBRARIES = ("libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
 SPOILERS = ("SPOILED_CAPTURES", "SPOILED_GRAPHS", "REFUSALS")
 USED = b"used_dltensor_versioned"
 FLAGS = ("--target", "cuda:sm_80", "--option", "cuda.keep-source=true")
+
+
+def counter(gpu, name):
+    """A function that tells by how much one of the emulator's counts has grown."""
+    before = gpu.call("count", name)
+    return lambda: gpu.call("count", name) - before
 
 
 def compile_for_host(bundle):
@@ -37,7 +44,7 @@ class Emulator:
     def __init__(self, libraries=LIBRARIES):
         self.driver, *_ = [ctypes.CDLL(STAND_INS / name, os.RTLD_GLOBAL) for name in libraries]
         self.driver.emulator_count.restype = ctypes.c_int64
-        self.model = None
+        self.model, self.sequences = None, []
 
     def load(self, bundle, settings=None):
         self.unload()
@@ -48,7 +55,7 @@ class Emulator:
         self.model = smelt.load(bundle, threads=1)
 
     def unload(self):
-        self.model = None
+        self.model, self.sequences = None, []
 
     def run(self, feeds):
         return self.model.run(feeds)
@@ -56,31 +63,68 @@ class Emulator:
     def count(self, name):
         return self.driver.emulator_count(name.encode())
 
+    def start_sequence(self, fork_of=None):
+        """Returns its number."""
+        new = self.model.sequence() if fork_of is None else self.sequences[fork_of].fork()
+        self.sequences.append(new)
+        return len(self.sequences) - 1
+
+    def append(self, sequence, tokens):
+        return self.sequences[sequence].append(tokens)
+
+    def truncate(self, sequence, length):
+        self.sequences[sequence].truncate(length)
+
+    @contextlib.contextmanager
+    def on_a_stream(self, feeds):
+        """Gives a stream, and the feeds on the GPU, which it is still copying."""
+        driver, stream = self.driver, ctypes.c_void_p()
+        driver.cuCtxPushCurrent_v2(None)
+        driver.cuStreamCreate(ctypes.byref(stream), 0)
+        tensors = {name: GpuArray(driver, array, stream) for name, array in feeds.items()}
+        try:
+            yield stream, tensors
+        finally:
+            driver.cuStreamDestroy_v2(stream)
+            for tensor in tensors.values():
+                driver.cuMemFree_v2(tensor.address)
+            driver.cuCtxPopCurrent_v2(None)
+
+    def fetch(self, output, stream, reader=None):
+        """Queues a copy. Returns its target, and what releases the output."""
+        result = np.empty(output.shape, output.type)
+        shared = take_over(output.__dlpack__(max_version=(1, 0), stream=reader))
+        source = ctypes.c_void_p(shared.dl_tensor.data)
+        self.driver.cuMemcpyAsync(result.ctypes, source, ctypes.c_size_t(result.nbytes), stream)
+        return result, lambda: shared.deleter(ctypes.addressof(shared))
+
     def run_on_gpu(self, feeds):
         """With the inputs still being copied on a stream, and the outputs fed to a second run. Its
         output outlives the model, and is released while a copy from it is still queued."""
-        driver, stream, tensors = self.driver, ctypes.c_void_p(), {}
-        driver.cuCtxPushCurrent_v2(None)
-        driver.cuStreamCreate(ctypes.byref(stream), 0)
-        for name, array in feeds.items():
-            tensors[name] = GpuArray(driver, array, stream)
-        (output,) = self.model.run(tensors, stream=stream.value)
-        allocations = self.count("allocations outside a pool")
-        (output,) = self.model.run(dict.fromkeys(feeds, output))
-        assert self.count("allocations outside a pool") == allocations
-        self.unload()
-        result, device = np.empty(output.shape, output.type), output.__dlpack_device__()
-        output.__dlpack__(max_version=(1, 0))  # which nobody takes
-        shared = take_over(output.__dlpack__(max_version=(1, 0)))
-        del output
-        source = ctypes.c_void_p(shared.dl_tensor.data)
-        driver.cuMemcpyAsync(result.ctypes, source, ctypes.c_size_t(result.nbytes), stream)
-        shared.deleter(ctypes.addressof(shared))
-        driver.cuStreamDestroy_v2(stream)
-        for tensor in tensors.values():
-            driver.cuMemFree_v2(tensor.address)
-        driver.cuCtxPopCurrent_v2(None)
+        with self.on_a_stream(feeds) as (stream, tensors):
+            (output,) = self.model.run(tensors, stream=stream.value)
+            allocations = self.count("allocations outside a pool")
+            (output,) = self.model.run(dict.fromkeys(feeds, output))
+            assert self.count("allocations outside a pool") == allocations
+            self.unload()
+            device = output.__dlpack_device__()
+            output.__dlpack__(max_version=(1, 0))  # which nobody takes
+            result, release = self.fetch(output, stream)
+            del output
+            release()
         return device, result
+
+    def run_ahead(self, feeds, name, times, reader=None):
+        """Runs that do not wait, each with the last one's output as input `name`. Returns the result,
+        and how much queued work the host waited for before it asked for that."""
+        with self.on_a_stream(feeds) as (stream, tensors):
+            inputs, before = dict(tensors), self.count("finished work")
+            for _ in range(times):
+                (inputs[name],) = self.model.run(inputs, stream=stream.value, wait=False)
+            waited_for = self.count("finished work") - before
+            result, release = self.fetch(inputs.pop(name), stream, reader or stream.value)
+            release()
+        return result, waited_for
 
 
 def emulate_every_bundle():
@@ -101,6 +145,8 @@ def emulate_every_bundle():
         return call
 
     smelt.load, smelt.Model.run, smelt._model._free = map(alone, (emulated_load, run, free))
+    for name in ("smelt_rt_sequence_create", "smelt_rt_sequence_append", "smelt_rt_sequence_free"):
+        setattr(smelt._library.library, name, alone(getattr(smelt._library.library, name)))
 
 
 def take_over(capsule):

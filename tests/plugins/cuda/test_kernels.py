@@ -44,6 +44,14 @@ def test_scratch_of_a_known_size_is_addressed_as_shared_memory(load_on_gpu, tmp_
     assert set(re.findall(r"\s(?:ld|st)\.(\w+)", ptx)) == {"param", "global", "shared"}
 
 
+def test_a_long_reduction_is_shared_among_many_warps(gpu, load_on_gpu, path):
+    save_case("total (int32[200003] x) => (int32[1] y) { y = ReduceSum(x) }", path)
+    run, warps = load_on_gpu(path), emulation.counter(gpu, "warps")
+    x = np.random.default_rng(0).integers(-99, 99, 200003, np.int32)
+    assert run({"x": x})[0] == x.sum()
+    assert warps() > 90
+
+
 def test_random_graphs(smelt, tmp_path):
     with Judge(smelt, tmp_path) as judge:
         campaign = Campaign(judge)

@@ -53,7 +53,7 @@ def run_script(kit, tmp_path):
 
 
 def test_one_wrong_case_cancels_no_other(kit, run_script):
-    name, text, ways = next(case for case in pack.cases() if "f16" in case[2])
+    name, text, ways = next(case for case in pack.cases() if case[0].startswith("libraries"))
     kit.add_text(f"cases/{name}", text, {way: ways[way] for way in ("f32", "f16")}, times=2)
     kit.add_text("cases/a_wrong_one", LAYER, {"generated": pack.GENERATED})
     assert run_script("correctness.py", "libraries-*").strip() == "4 ok"
@@ -64,6 +64,15 @@ def test_one_wrong_case_cancels_no_other(kit, run_script):
     assert "a_wrong_one: FAILED" in output
     assert output.endswith("4 FAILED, 1 ok\n")
     assert run_script("correctness.py", "--seconds=0", status=1).strip() == "5 not reached"
+
+
+def test_sequences_are_checked(kit, run_script):
+    kit.add_decoder("gqa", {"f32": pack.TARGET})
+    assert run_script("correctness.py").strip() == "4 ok"
+    path = kit.folder / "cases/sequence-gqa/sample-03.npz"
+    feeds, (right,) = list(samples(path.parent))[3]
+    save_sample(path, feeds, [right + np.float32(0.01)])
+    assert run_script("correctness.py", status=1).endswith("4 FAILED\n")
 
 
 def test_timing(kit, run_script):

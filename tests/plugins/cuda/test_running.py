@@ -14,7 +14,7 @@ from smelt import BundleError, load
 from tests.gpu_kit.rebuild import replace_file
 from tests.graphs import model_of
 from tests.isolation import Failed, Isolated
-from tests.plugins.cuda.emulation import FLAGS, STAND_INS, Emulator
+from tests.plugins.cuda.emulation import FLAGS, STAND_INS, Emulator, counter
 from tests.text_models import reference_runner, save_case
 
 LAYER = """# weights: w
@@ -38,18 +38,8 @@ both (TYPE[1,8,4,4] x, TYPE[8,8,1,1] f, TYPE[4,4] w) => (TYPE[1,8,4,4] y, TYPE[1
 }"""
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.onnx"
-
-
 def rows(count):
     return {"x": np.random.default_rng().standard_normal((count, 8), np.float32)}
-
-
-def counter(gpu, name):
-    before = gpu.call("count", name)
-    return lambda: gpu.call("count", name) - before
 
 
 @pytest.fixture
@@ -153,11 +143,34 @@ def test_tensors_on_the_gpu_follow_the_callers_stream(gpu, load_on_gpu, path):
     np.testing.assert_allclose(twice, reference({"x": reference(feeds)[0]})[0], atol=1e-5)
 
 
+def test_runs_may_return_before_the_gpu_has_begun(gpu, load_on_gpu, path):
+    reference, feeds = reference_runner(save_case(CHAIN, path).proto), rows(9)
+    load_on_gpu(path)(feeds)
+    result, waited_for = gpu.call("run_ahead", feeds, "x", 4)
+    assert waited_for == 0
+    for _ in range(4):
+        (feeds["x"],) = reference(feeds)
+    np.testing.assert_allclose(result, feeds["x"], atol=1e-5)
+    with pytest.raises(Failed, match="BufferError.*only for that run's stream"):
+        gpu.call("run_ahead", feeds, "x", 1, 12345)
+
+
+def test_the_fault_of_a_run_that_returned_early_fails_a_later_one(gpu, load_on_gpu, path):
+    save_case("pick (float[2] x, int64[2] i) => (float[2] y) { y = Gather(x, i) }", path)
+    run, x = load_on_gpu(path), np.float32([4, 5])
+    right, wrong = ({"x": x, "i": np.array(i)} for i in ([1, 0], [0, 2]))
+    for later in (lambda: run(right)[0], lambda: gpu.call("run_ahead", right, "x", 3)[0]):
+        gpu.call("run_ahead", wrong, "x", 1)
+        with pytest.raises(Failed, match="which returned early, an index is out of range"):
+            later()
+        assert later().tolist() == [5, 4]
+
+
 @pytest.mark.parametrize("precision", ["f32", "tf32", "f16", "bf16"])
 def test_only_a_lower_precision_allows_rounding(gpu, load_on_gpu, path, precision):
     model = save_case(BOTH_LIBRARIES.replace("TYPE", "float"), path)
     reduced = [counter(gpu, "reduced products"), counter(gpu, "reduced convolutions")]
-    model.assert_matched_by(load_on_gpu(path, "--precision", precision))
+    model.assert_matched_by(load_on_gpu(path, "--precision", precision, "--disable", "to-halves"))
     assert [count() for count in reduced] == [precision != "f32"] * 2
 
 

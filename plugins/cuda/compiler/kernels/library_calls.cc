@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "plugins/cuda/compiler/kernels/templates.h"
+#include "plugins/cuda/compiler/kernels/weights.h"
 #include "smelt/kit/host/weights.h"
 #include "smelt/kit/products/conv.h"
 #include "smelt/kit/products/matmul.h"
@@ -53,28 +54,73 @@ Step CallBefore(Step standby, std::vector<Argument> arguments, const Shape& size
   return standby;
 }
 
-std::optional<Step> MatMulCallStep(const Region& region, Node matmul) {
-  const MatMulOperands operands(region, matmul, true);
-  if (!operands.dense_left) return std::nullopt;
-  // The region has the MatMul, and then perhaps the bias and the activation.
-  const int64_t activation = region.node().attribute("activation").Int(0);
-  Value bias;
-  if (region.nodes().size() > (activation == static_cast<int64_t>(Activation::kNone) ? 1 : 2)) {
-    const Node add = region.nodes()[1];
-    bias = add.input(add.input(0).is_constant() ? 0 : 1);
+// What the Adds after a region's product bring. Each may be null.
+struct Addends {
+  explicit Addends(const Region& region) {
+    for (size_t i = 1; i < region.nodes().size(); ++i) {
+      const Node add = region.nodes()[i];
+      const Value other = add.input(add.input(0) == region.nodes()[i - 1].output() ? 1 : 0);
+      if (add.Is("Add")) (other.is_constant() ? bias : residual) = other;
+    }
   }
+
+  Value bias;
+  Value residual;
+};
+
+int64_t ActivationOf(const Region& region) { return region.node().attribute("activation").Int(0); }
+
+Step MatMulCallStep(const Region& region, const Operands& operands, Argument weights) {
   return CallBefore(
       ProductStep(MatMulCall::kName, region, operands, RowMajor(region.result().rank())),
-      {Tensor(operands.dense_left), Tensor(region.node().output()), Tensor(matmul.input(1)),
-       Tensor(bias)},
-      {ElementOf(matmul.output()), operands.rows, operands.columns, operands.depth, activation});
+      {Tensor(operands.dense_left), Tensor(region.node().output()), std::move(weights),
+       Tensor(Addends(region).bias)},
+      {ElementOf(operands.product), operands.rows, operands.columns, operands.depth,
+       ActivationOf(region)});
+}
+
+Launch DecodingLaunch(const Region& region, const CodedWeights& operands) {
+  Kernel kernel(kWarp);
+  Elements elements(kernel, region);
+  const Memory decoded = kernel.Workspace(ir::Scalar::kF32);
+  kernel.ForEachTask({operands.columns}, [&](const Indices& column) {
+    kernel.VectorLoop(operands.depth, kernel.LanesOf(decoded.scalar), [&](const Index& step) {
+      kernel.Store(decoded, column[0] * kernel.Size(operands.depth) + step,
+                   operands.Right(elements, 0, step, column[0]));
+    });
+  });
+  return kernel.Finish().value();
+}
+
+// Many rows repay decoding the weights for the library, into memory that lasts only for the call.
+Step CodedCallStep(const Region& region, const CodedWeights& operands) {
+  Step step = MatMulCallStep(region, operands, {Argument::Kind::kWorkspace});
+  Variant& many_rows = step.variants.emplace_back(
+      Variant{.size = Max(kFewRows + 1 - operands.rows, 0),
+              .most = 0,
+              .launches = std::exchange(step.launches, {}),
+              .workspace_bytes = operands.columns * operands.depth * sizeof(float)});
+  many_rows.launches.insert(many_rows.launches.begin(), DecodingLaunch(region, operands));
+  step.launches.push_back(FewRowsLaunch(region, operands));
+  return step;
+}
+
+std::optional<Step> MatMulCallStep(const Region& region, Node matmul) {
+  if (!MatMulOperands(region, matmul, true).dense_left) return std::nullopt;
+  if (CodedWeights::AreIn(matmul)) return CodedCallStep(region, CodedWeights(region, matmul));
+  const TurnedWeights operands(region, matmul);
+  Step step = MatMulCallStep(region, operands, Tensor(matmul.input(1), TurnedWeights::packing()));
+  AddFewRowsVariant(region, operands, step);
+  return step;
 }
 
 // A single spatial axis becomes the second of two.
 std::optional<Step> ConvCallStep(const Region& region, Node conv) {
   const Value x = conv.input(0);
   const Layout layout = ChannelsLast(x.rank());
-  if (!region.IsDense(x, layout) || region.WantedLayout().value_or(layout) != layout)
+  const auto [bias, residual] = Addends(region);
+  if (!region.IsDense(x, layout) || (residual && !region.IsDense(residual, layout)) ||
+      region.WantedLayout().value_or(layout) != layout)
     return std::nullopt;
   Shape sizes = {ElementOf(x)};
   for (Value tensor : {x, conv.output(), conv.input(1)}) {
@@ -88,8 +134,9 @@ std::optional<Step> ConvCallStep(const Region& region, Node conv) {
   const SharedFilters operands(region, conv);
   return CallBefore(ProductStep(ConvCall::kName, region, operands, layout),
                     {Tensor(region.Outside(x)), Tensor(region.node().output()),
-                     Tensor(conv.input(1), operands.packing())},
-                    sizes);
+                     Tensor(conv.input(1), operands.packing()), Tensor(bias),
+                     Tensor(residual ? region.Outside(residual) : Value())},
+                    Joined(sizes, {ActivationOf(region)}));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "plugins/cuda/compiler/kernels/templates.h"
 #include "plugins/cuda/compiler/kernels/tile.h"
+#include "plugins/cuda/compiler/kernels/weights.h"
 #include "smelt/kit/nests.h"
 #include "smelt/kit/products/conv.h"
 #include "smelt/kit/products/matmul.h"
@@ -41,8 +42,13 @@ Step ProductStep(const char* kind, const Region& region, const Operands& operand
 }
 
 Step MatMulStep(const Region& region, Node matmul, TileLimits tile) {
-  return ProductStep("matmul", region, MatMulOperands(region, matmul, true),
-                     RowMajor(region.result().rank()), tile);
+  const Layout layout = RowMajor(region.result().rank());
+  if (!CodedWeights::AreIn(matmul))
+    return ProductStep("matmul", region, MatMulOperands(region, matmul, true), layout, tile);
+  const CodedWeights operands(region, matmul);
+  Step step = ProductStep("matmul", region, operands, layout, tile);
+  AddFewRowsVariant(region, operands, step);
+  return step;
 }
 
 Step ConvStep(const Region& region, Node conv, TileLimits tile) {

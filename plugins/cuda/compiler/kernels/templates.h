@@ -22,14 +22,30 @@ struct TileLimits {
   int columns = 0;
 };
 
+struct Machine {
+  int architecture;  // 90 for sm_90
+  bool may_round;    // f32 operands, to TF32
+  TileLimits tile;
+};
+
+// Up to here, a product's time is that of reading its weights.
+inline constexpr int64_t kFewRows = 4;
+
 Step ProductStep(const char* kind, const Region& region, const kit::Operands& operands,
                  const kit::Layout& layout, TileLimits tile = {});
 Step MatMulStep(const Region& region, Node matmul, TileLimits tile);
 Step ConvStep(const Region& region, Node conv, TileLimits tile);
 Step AttentionStep(const Region& region, const kit::Attention& attention, TileLimits tile);
+// None where the types, the sizes of a head or the GPU do not suit.
+std::optional<Step> TensorCoreAttentionStep(const Region& region, const kit::Attention& attention,
+                                            const Machine& machine);
+
+// For weights that have the depth innermost.
+kit::Launch FewRowsLaunch(const Region& region, const kit::Operands& operands);
+void AddFewRowsVariant(const Region& region, const kit::Operands& operands, Step& step);
 
 // For a region that the pass call-nvidia-libraries made, if its tensors lie as the library needs.
-// Its second launch is a generated kernel, for when the library refuses.
+// After the call comes a generated kernel, for when the library refuses.
 std::optional<Step> LibraryStep(const Region& region);
 
 }  // namespace smelt::cuda

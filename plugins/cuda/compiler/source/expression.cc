@@ -39,7 +39,7 @@ std::string Wrapping(Scalar scalar, const std::string& a, const char* sign, cons
                      sign, b);
 }
 
-// Only what ReduceLanes needs: a thread keeps some of its lanes, or swaps with another thread, or
+// Only what the templates need: a thread keeps some of its lanes, or swaps with another thread, or
 // all take the first.
 std::string Shuffle(const Instruction& in) {
   const Instruction& source = *in.operands[0];
@@ -56,9 +56,9 @@ std::string Shuffle(const Instruction& in) {
   if (source.type.lanes == kWarpThreads && follows([&](int lane) { return lane ^ picks[0]; })) {
     return std::format("({})__shfl_xor_sync(WARP, {}, {})", type, Lane(source), picks[0]);
   }
-  if (source.type.lanes == 2 * in.type.lanes && picks[0] < 2 &&
-      follows([&](int lane) { return 2 * lane + picks[0]; })) {
-    return std::format("{}.at[2 * i + {}]", Whole(source), picks[0]);
+  if (const int step = source.type.lanes / in.type.lanes;
+      picks[0] < step && follows([&](int lane) { return step * lane + picks[0]; })) {
+    return std::format("{}.at[{} * i + {}]", Whole(source), step, picks[0]);
   }
   throw std::logic_error("a warp cannot shuffle in this way");
 }
@@ -169,6 +169,12 @@ std::string Expression(const Instruction& in) {
       return math("rint");
     case Op::kMath:
       return std::format("{}({})", in.text, y.empty() ? x : x + ", " + y);
+    case Op::kIntrinsic: {
+      std::string arguments;
+      for (const Instruction* each : in.operands)
+        arguments += (arguments.empty() ? "" : ", ") + Whole(*each) + ".at[0]";
+      return std::format("{}({})", in.text, arguments);
+    }
     case Op::kCast:
       return Cast(in.operands[0]->type.scalar, scalar, x);
     case Op::kBitcast:

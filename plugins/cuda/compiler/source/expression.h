@@ -18,7 +18,8 @@ std::string Whole(const ir::Instruction& value);
 // Constants and their like are written where they are used.
 bool IsWrittenInPlace(const ir::Instruction& value);
 
-// Computes one lane.
+// Computes one lane. An intrinsic is a function of the prelude, on operands with one lane for each
+// thread, and gives all of a thread's lanes.
 std::string Expression(const ir::Instruction& instruction);
 
 }  // namespace smelt::cuda

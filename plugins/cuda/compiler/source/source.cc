@@ -122,6 +122,13 @@ class KernelWriter {
         if (in.operands[0]->type.lanes == 1)
           return Line("StoreScalar({}, {});", whole(0), whole(1));
         return Line("Store({}, {}, {});", whole(0), whole(1), Mask(in, 2, in.operands[0]->type));
+      case Op::kGather:
+        if (in.type.lanes < kLanesOfRuns || in.operands[1]->type.scalar != ir::Scalar::kI64) break;
+        return Define(in, std::format("Gather<{}>({}, {}, {})", NameOf(in.type.scalar), whole(0),
+                                      whole(1), Mask(in, 2, in.type)));
+      case Op::kIntrinsic:
+        if (in.type.lanes == kWarpThreads) break;
+        return Define(in, Expression(in));
       case Op::kScatter:
         return Line("EACH({}) if ({}) *({}*)({} + {}) = {};", LanesInThread(in.operands[0]->type),
                     in.operands.size() > 3 ? Lane(*in.operands[3]) : "true",

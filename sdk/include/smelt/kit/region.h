@@ -53,6 +53,10 @@ struct Attention {
   Node scores;
   Node softmax;
   Node mix;
+
+  // What those last nodes do to the weights, besides reshaping them and rounding them.
+  enum class Weighting { kNothing, kNanToZero, kOther };
+  Weighting weighting() const;
 };
 
 // The attribute of a region that is one.

@@ -20,6 +20,7 @@ struct Matrix {
 };
 
 struct Operation {
+  int32_t left = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void* bias = nullptr;
 };
@@ -101,6 +102,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
   Operation& operation = As<Operation>(handle);
   if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE)
     return Set(&operation.epilogue, sizeof(uint32_t), value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_TRANSA)
+    return Set(&operation.left, sizeof(int32_t), value, bytes);
   Require(attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER, "an attribute is not emulated");
   return Set(static_cast<void*>(&operation.bias), sizeof(void*), value, bytes);
 }
@@ -145,7 +148,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t handle, con
   const Matrix left = As<Matrix>(a_layout);
   const Matrix right = As<Matrix>(b_layout);
   const Matrix result = As<Matrix>(d_layout);
-  Require(left.rows == result.rows && left.columns == right.rows && right.columns == result.columns,
+  Require(As<Operation>(handle).left == CUBLAS_OP_T, "only a transposed first operand is emulated");
+  if ((left.leading | right.leading | result.leading) % (left.type == Type::kF32 ? 4 : 8) != 0)
+    Count("unaligned calls");
+  Count("library calls");
+  Require(left.columns == result.rows && left.rows == right.rows && right.columns == result.columns,
           "the matrices must fit");
   Require(IsAligned(a, method->data[0]) && IsAligned(b, method->data[1]) &&
               IsAligned(d, method->data[3]) && IsAligned(workspace, 256),
@@ -156,8 +163,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t handle, con
     for (int64_t column = 0; column < result.columns; ++column) {
       for (int64_t row = 0; row < result.rows; ++row) {
         double sum = 0;
-        for (int64_t k = 0; k < left.columns; ++k) {
-          sum += Read(a, row + k * left.leading, left.type) *
+        for (int64_t k = 0; k < left.rows; ++k) {
+          sum += Read(a, k + row * left.leading, left.type) *
                  Read(b, k + column * right.leading, right.type);
         }
         sum *= scale;

@@ -2,6 +2,8 @@
 
 #include <cudnn.h>
 
+#include <algorithm>
+
 #include "tests/plugins/cuda/emulator/emulator.h"
 
 struct cudnnContext {
@@ -16,6 +18,9 @@ struct cudnnTensorStruct {
   }
 };
 struct cudnnFilterStruct : cudnnTensorStruct {};
+struct cudnnActivationStruct {
+  cudnnActivationMode_t mode;
+};
 struct cudnnConvolutionStruct {
   int pad_y, pad_x, stride_y, stride_x, dilation_y, dilation_x;
   int groups = 1;
@@ -26,6 +31,9 @@ namespace emulator {
 namespace {
 
 constexpr cudnnConvolutionFwdAlgo_t kWorkingMethod = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+// The only one that takes a bias without an activation.
+constexpr cudnnConvolutionFwdAlgo_t kMethodOfIdentity =
+    CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
 
 template <typename Handle>
 cudnnStatus_t Create(Handle** handle) {
@@ -75,7 +83,28 @@ struct Convolution {
     }
     return sum;
   }
+
+  // `finish` gets each sum, with its place in the result.
+  cudnnStatus_t Run(cudaStream_t stream, const void* x, const void* w, void* y, void* workspace,
+                    const std::function<float(float, int64_t)>& finish) const {
+    if (!Fits()) return CUDNN_STATUS_BAD_PARAM;
+    if (Setting("EMULATED_REFUSALS", 0) != 0) return CUDNN_STATUS_NOT_SUPPORTED;
+    Require(IsOnGpu(x) && IsOnGpu(w) && IsOnGpu(y) && IsOnGpu(workspace),
+            "operands must be on the GPU");
+    if (window.math != CUDNN_FMA_MATH && input.type == Type::kF32) Count("reduced convolutions");
+    if ((input.channels | result.channels) % (input.type == Type::kF32 ? 4 : 8) != 0)
+      Count("unaligned calls");
+    Count("library calls");
+    Enqueue(stream, [*this, x, w, y, finish] {
+      for (int64_t i = 0; i < result.At(result.count, 0, 0, 0); ++i)
+        Write(y, i, result.type,
+              finish(Element(x, w, i / result.channels, i % result.channels), i));
+    });
+    return CUDNN_STATUS_SUCCESS;
+  }
 };
+
+float Factor(const void* given) { return *static_cast<const float*>(given); }
 
 }  // namespace
 
@@ -173,19 +202,46 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       cudnnConvolutionFwdAlgo_t method, void* workspace, size_t,
                                       const void* beta, cudnnTensorDescriptor_t result, void* y) {
   const Convolution convolution{*input, static_cast<cudnnTensorStruct&>(*filter), *result, *window};
-  if (!convolution.Fits() || method != kWorkingMethod) return CUDNN_STATUS_BAD_PARAM;
-  if (Setting("EMULATED_REFUSALS", 0) != 0) return CUDNN_STATUS_NOT_SUPPORTED;
-  Require(IsOnGpu(x) && IsOnGpu(w) && IsOnGpu(y) && IsOnGpu(workspace),
-          "operands must be on the GPU");
-  Require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
-          "scaling is not emulated");
-  if (window->math != CUDNN_FMA_MATH && input->type == Type::kF32) Count("reduced convolutions");
-  Enqueue(handle->stream, [=, shape = *result] {
-    for (int64_t i = 0; i < shape.At(shape.count, 0, 0, 0); ++i) {
-      Write(y, i, shape.type, convolution.Element(x, w, i / shape.channels, i % shape.channels));
-    }
-  });
+  if (method != kWorkingMethod) return CUDNN_STATUS_BAD_PARAM;
+  Require(Factor(alpha) == 1 && Factor(beta) == 0, "scaling is not emulated");
+  return convolution.Run(handle->stream, x, w, y, workspace,
+                         [](float sum, int64_t) { return sum; });
+}
+
+cudnnStatus_t cudnnCreateActivationDescriptor(cudnnActivationDescriptor_t* activation) {
+  return Create(activation);
+}
+cudnnStatus_t cudnnDestroyActivationDescriptor(cudnnActivationDescriptor_t activation) {
+  return Destroy(activation);
+}
+cudnnStatus_t cudnnSetActivationDescriptor(cudnnActivationDescriptor_t activation,
+                                           cudnnActivationMode_t mode, cudnnNanPropagation_t,
+                                           double) {
+  activation->mode = mode;
   return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnConvolutionBiasActivationForward(
+    cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t input, const void* x,
+    cudnnFilterDescriptor_t filter, const void* w, cudnnConvolutionDescriptor_t window,
+    cudnnConvolutionFwdAlgo_t method, void* workspace, size_t, const void* of_z,
+    cudnnTensorDescriptor_t z_shape, const void* z, cudnnTensorDescriptor_t bias_shape,
+    const void* bias, cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t result,
+    void* y) {
+  const bool is_relu = activation->mode == CUDNN_ACTIVATION_RELU;
+  Require(is_relu ? method == kWorkingMethod
+                  : activation->mode == CUDNN_ACTIVATION_IDENTITY && method == kMethodOfIdentity,
+          "only Relu takes any method");
+  Require(z_shape == result && bias_shape->At(bias_shape->count, 0, 0, 0) == result->channels &&
+              IsOnGpu(z) && IsOnGpu(bias) && Factor(alpha) == 1,
+          "the addends must fit the result");
+  const Convolution convolution{*input, static_cast<cudnnTensorStruct&>(*filter), *result, *window};
+  const auto finish = [=, shape = *result, factor = Factor(of_z)](float sum, int64_t i) {
+    sum += Read(bias, i % shape.channels, shape.type);
+    if (factor != 0) sum += factor * Read(z, i, shape.type);
+    return is_relu ? std::max(sum, 0.0F) : sum;
+  };
+  return convolution.Run(handle->stream, x, w, y, workspace, finish);
 }
 
 }  // extern "C"

@@ -87,6 +87,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
                                            .kernelParams = arguments});
   if (!work) return CUDA_ERROR_INVALID_VALUE;
   Count("launches");
+  Count("warps", blocks * threads / 32);
   Enqueue(stream, std::move(work));
   return CUDA_SUCCESS;
 }

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -72,6 +73,19 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return Allocate(address, bytes);
 }
 
+CUresult cuMemAllocHost(void** memory, size_t bytes) {
+  RequireContext();
+  *memory = std::memset(std::malloc(bytes), 0xff, bytes);
+  Count("handles");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  std::free(memory);
+  Count("handles", -1);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   Require(properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
               properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE,
@@ -114,6 +128,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   Require(IsOnGpu(Pointer(to)) || IsOnGpu(Pointer(from)), "one side of a copy must be the GPU");
   Require(!IsCapturing() || (IsOnGpu(Pointer(to)) && IsOnGpu(Pointer(from))),
           "a graph cannot keep the host's addresses");
+  Count("copied bytes", static_cast<int64_t>(bytes));
   if (IsOnGpu(Pointer(from))) {
     Enqueue(stream, [=] { std::memcpy(Pointer(to), Pointer(from), bytes); });
   } else {

@@ -1,5 +1,6 @@
 // Streams, events and graphs. A stream's work runs when the host, or another stream, waits for it.
 
+#include <deque>
 #include <map>
 #include <utility>
 #include <vector>
@@ -8,8 +9,7 @@
 
 struct CUstream_st {};
 struct CUevent_st {
-  CUstream recorded_on = nullptr;
-  bool is_of_all_streams = false;
+  std::map<CUstream, size_t> awaited;  // How much of each stream's work.
 };
 struct CUgraph_st {
   std::vector<std::function<void()>> work;
@@ -19,12 +19,22 @@ struct CUgraphExec_st : CUgraph_st {};
 namespace emulator {
 namespace {
 
-std::map<CUstream, std::vector<std::function<void()>>> queued;
+struct Backlog {
+  size_t end() const { return done + work.size(); }
+
+  std::deque<std::function<void()>> work;
+  size_t done = 0;
+};
+
+std::map<CUstream, Backlog> queued;
 CUstream captured_stream = nullptr;
 CUgraph capture = nullptr;
 
-void Drain(CUstream stream) {
-  for (const auto& work : std::exchange(queued[stream], {})) work();
+void Drain(CUstream stream, size_t end) {
+  for (Backlog& backlog = queued[stream]; backlog.done < end; ++backlog.done) {
+    backlog.work.front()();
+    backlog.work.pop_front();
+  }
 }
 
 template <typename Handle>
@@ -50,7 +60,8 @@ bool IsCapturing() { return capture != nullptr; }
 void Enqueue(CUstream stream, std::function<void()> work) {
   RequireContext();
   Require(!IsCapturing() || stream == captured_stream, "work escapes from a capture");
-  (IsCapturing() ? capture->work : queued[stream]).push_back(std::move(work));
+  if (IsCapturing()) return capture->work.push_back(std::move(work));
+  queued[stream].work.push_back(std::move(work));
 }
 
 extern "C" {
@@ -65,7 +76,8 @@ CUresult cuStreamSynchronize(CUstream stream) {
   RequireContext();
   Require(!IsCapturing(), "a capturing stream cannot be waited for");
   SetMemoryAccessible(true);
-  Drain(stream);
+  Count("finished work", static_cast<int64_t>(queued[stream].work.size()));
+  Drain(stream, queued[stream].end());
   SetMemoryAccessible(false);
   return CUDA_SUCCESS;
 }
@@ -74,21 +86,19 @@ CUresult cuEventCreate(CUevent* event, unsigned) { return Create(event); }
 CUresult cuEventDestroy(CUevent event) { return Destroy(event); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  *event = {.recorded_on = stream};
+  event->awaited = {{stream, queued[stream].end()}};
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxRecordEvent(CUcontext, CUevent event) {
   Require(!IsCapturing(), "the context's work cannot be marked during a capture");
-  *event = {.is_of_all_streams = true};
+  for (const auto& [stream, backlog] : queued) event->awaited[stream] = backlog.end();
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  Enqueue(stream, [awaited = *event] {
-    for (const auto& [other, work] : queued) {
-      if (awaited.is_of_all_streams || other == awaited.recorded_on) Drain(other);
-    }
+  Enqueue(stream, [awaited = event->awaited] {
+    for (const auto& [other, end] : awaited) Drain(other, end);
   });
   return CUDA_SUCCESS;
 }
@@ -135,6 +145,14 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   Count("replays");
   for (const auto& work : executable->work) Enqueue(stream, work);
   return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* launch) {
+  Count("edits");
+  std::function<void()>& work = executable->work.at(std::bit_cast<size_t>(node) - 1);
+  work = KernelWork(*launch);
+  return work ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) { return Destroy(graph); }

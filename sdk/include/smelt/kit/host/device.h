@@ -27,6 +27,7 @@ class Device {
     ir::Expr step;  // Of the profile, if this call begins one; or else kNoStep.
     ir::Expr flops;
     ir::Expr bytes;
+    ir::Expr trip;  // Of the innermost Loop around it, if there is one.
   };
 
   virtual ~Device() = default;

@@ -21,6 +21,7 @@ struct ScheduleOptions {
   bool side_by_side = false;
   bool in_place = false;
   bool narrow_weights = false;  // Keeps f32 constants in an encoding that holds them exactly.
+  bool tied_weights = true;     // For a backend that keeps BlockWeights in their strips.
 };
 
 // For Backend::passes.

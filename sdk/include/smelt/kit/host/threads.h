@@ -29,6 +29,7 @@ class Threads : public Device {
   Library& library_;
   std::vector<ir::Expr> waiting_;  // The words of a list of calls.
   ir::Expr fault_;
+  ir::Expr trip_;
 };
 
 }  // namespace smelt::kit

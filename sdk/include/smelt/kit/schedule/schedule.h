@@ -97,6 +97,8 @@ struct Schedule {
 
   // What the buffer of a step's result is, unless the result is a view.
   Buffer::Memory MemoryFor(Value result) const;
+  // The value in whose memory it lies, as a view or an alias; null if it has its own.
+  Value HostOf(Value value) const;
 
   Block main;
   InputSizes input_sizes;
@@ -105,6 +107,8 @@ struct Schedule {
   std::unordered_set<Value> returned_by_branches;
 
   Storage storage;
+  // For a Reshape that copies nothing: its operand to its result, or its result to a model's input.
+  std::unordered_map<Value, Value> aliases;
   std::vector<Buffer> buffers;
   std::unordered_map<Value, BufferId> buffer_of;
   std::vector<Lifetime> lifetimes;  // Of the arena's buffers.
