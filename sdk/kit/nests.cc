@@ -36,10 +36,12 @@ struct Nest {
   // blocks before they are stored. Its loop then counts blocks, of which the last may overlap
   // the one before.
   std::optional<int> across;
+  bool unrolls = false;  // The loops after the vector loop.
 };
 
 // Past this, the pieces of a Concat share their kernels rather than know their places.
 constexpr size_t kManyPieces = 8;
+constexpr int64_t kFewPicks = 16;
 
 class NestWriter {
  public:
@@ -116,6 +118,10 @@ class NestWriter {
     if (loops.empty()) return nests.push_back({layout, {{}}});
 
     const size_t last = loops.size() - 1;
+    if (last > 0 && PicksKnownColumns(Extent(loops[last])) &&
+        loops[last][0] + 1 == std::ssize(shape_))
+      return nests.push_back(
+          {.layout = layout, .loops = loops, .vector_loop = last - 1, .unrolls = true});
     const bool spans_rows = !row.empty();
     const int wide = Kernel::WideLanes(Extent(loops[last]), lanes_);
     nests.push_back(
@@ -142,6 +148,15 @@ class NestWriter {
       loops.pop_back();
       nests.push_back({layout, loops, first, lanes_, spans_rows});
     }
+  }
+
+  // Each is then a plain load, which is faster than a lane of a processor's gather.
+  bool PicksKnownColumns(Dim columns) const {
+    const Node node = value_.producer();
+    return !vectors_.spans_threads() && region_.nodes().size() == 1 && node.Is("Gather") &&
+           node.input(1).is_constant() && node.input(1).rank() == 1 &&
+           AxisOf(node) + 1 == node.input(0).rank() &&
+           columns.constant().value_or(INT64_MAX) <= kFewPicks;
   }
 
   bool MayNeedTransposing(const Layout& layout) const {
@@ -266,8 +281,10 @@ class NestWriter {
         kernel.VectorLoop(
             extents[vector], nest.lanes,
             [&](const Index& lanes) {
-              kernel.Loops(
-                  inner, [&](const Indices& rest) { visit(Joined(Joined(outer, {lanes}), rest)); });
+              const auto body = [&](const Indices& rest) {
+                visit(Joined(Joined(outer, {lanes}), rest));
+              };
+              nest.unrolls ? kernel.Unrolled(inner, body) : kernel.Loops(inner, body);
             },
             span);
       });

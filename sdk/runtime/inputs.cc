@@ -48,12 +48,25 @@ bool IsDense(const DLTensor& tensor) {
   return true;
 }
 
+// With a known size, each copy is one move.
+template <size_t kBytes>
+std::byte* CopySpaced(const std::byte* from, int64_t stride, int64_t count, std::byte* to) {
+  for (int64_t i = 0; i < count; ++i, from += stride * int64_t{kBytes}, to += kBytes)
+    std::memcpy(to, from, kBytes);
+  return to;
+}
+
 // Copies the axes from `axis` on, and returns the end of what it wrote.
 std::byte* CopyStrided(const DLTensor& tensor, int axis, const std::byte* from, std::byte* to) {
   const int64_t element = ElementBytes(tensor.dtype);
   if (axis == tensor.ndim) return std::copy_n(from, element, to);
-  if (axis == tensor.ndim - 1 && tensor.strides[axis] == 1) {
-    return std::copy_n(from, element * tensor.shape[axis], to);
+  if (axis == tensor.ndim - 1) {
+    const int64_t stride = tensor.strides[axis], count = tensor.shape[axis];
+    if (stride == 1) return std::copy_n(from, element * count, to);
+    if (element == 1) return CopySpaced<1>(from, stride, count, to);
+    if (element == 2) return CopySpaced<2>(from, stride, count, to);
+    if (element == 4) return CopySpaced<4>(from, stride, count, to);
+    if (element == 8) return CopySpaced<8>(from, stride, count, to);
   }
   for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
     to = CopyStrided(tensor, axis + 1, from + i * tensor.strides[axis] * element, to);

@@ -38,7 +38,10 @@ def time_first_upload(program, model):
         start = time.perf_counter()
         subprocess.run([*job, "--server", daemon.address], capture_output=True, check=False)
         seconds = time.perf_counter() - start
-        if daemon.metrics()['smelt_transfer_bytes_total{direction="upload"}'] < model.stat().st_size:
+        if (
+            daemon.metrics()['smelt_transfer_bytes_total{direction="upload"}']
+            < model.stat().st_size
+        ):
             raise Failed(f"{program} did not upload the model")
         return seconds
 

@@ -105,7 +105,9 @@ def test_a_damaged_or_expired_object_is_sent_again(replica, bucket, tmp_path):
     assert first.missing(blob)  # although it has a copy
 
 
-def test_a_job_of_a_minute_survives_its_client_and_is_fetched_from_another_replica(replica, tmp_path):
+def test_a_job_of_a_minute_survives_its_client_and_is_fetched_from_another_replica(
+    replica, tmp_path
+):
     first, second = replica("--plugin-dir", faulty.folder()), replica()
     model, out = samples.save_weighty(tmp_path / "m.onnx"), tmp_path / "out.onnx"
     gate = faulty.Gate(tmp_path / "gate")
@@ -140,7 +142,9 @@ def test_a_replica_copies_chunks_from_a_blob_that_another_received(replica, tmp_
     model.doc_string = "changed"
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     with proxy_to(replica().address) as proxy:
-        run_smelt("optimize", tmp_path / "m.onnx", "-o", tmp_path / "o.onnx", "--server", proxy.address)
+        run_smelt(
+            "optimize", tmp_path / "m.onnx", "-o", tmp_path / "o.onnx", "--server", proxy.address
+        )
     assert proxy.bytes < 2 << 20
     samples.assert_optimized_weighty(tmp_path / "o.onnx", 16)
 

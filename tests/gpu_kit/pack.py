@@ -82,7 +82,10 @@ class Kit:
         tokens = np.random.default_rng(0).integers(0, VOCABULARY, APPEND_ENDS[-1])
         window = WINDOW if form == "sliding" else None
         appends = [
-            ({"tokens": tokens[first:end]}, [expected_logits(tokens[:end], window).astype(np.float32)])
+            (
+                {"tokens": tokens[first:end]},
+                [expected_logits(tokens[:end], window).astype(np.float32)],
+            )
             for first, end in itertools.pairwise(APPEND_ENDS)
         ]
         self.add(f"cases/sequence-{form}", ways, appends)
@@ -97,7 +100,9 @@ class Kit:
         )
         onnx.save(model, self.source)
         random, reference = np.random.default_rng(0), reference_runner(model)
-        all_feeds = [{"x": random.normal(0, 0.1, (rows, 200)).astype(np.float32)} for rows in (1, 1, 19, 19)]
+        all_feeds = [
+            {"x": random.normal(0, 0.1, (rows, 200)).astype(np.float32)} for rows in (1, 1, 19, 19)
+        ]
         ways = {"f32": TARGET, "generated": GENERATED}
         self.add(f"cases/blocks-{bits}", ways, [(feeds, reference(feeds)) for feeds in all_feeds])
 

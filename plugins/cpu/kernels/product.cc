@@ -25,6 +25,9 @@ constexpr int64_t kCachedWeightsBytes = 192 << 10;
 constexpr int64_t kMostRows = 256;
 constexpr int64_t kCachedRowsBytes = 64 << 10;
 
+// A Loop finds these in a cache, where prefetching only competes with reading them.
+constexpr int64_t kLoopedWeightsBytes = 2 << 20;
+
 constexpr int64_t kFewestTasks = 8;
 constexpr int64_t kMostShares = 8;
 
@@ -149,7 +152,10 @@ class ProductWriter {
   }
 
   std::optional<Memory> Ahead(const Memory& panel, Expr elements) const {
-    return operands_.constant_right ? std::optional(panel.At(elements)) : std::nullopt;
+    const bool stays_cached = ClassOf(region_.node().graph().owner()) == Class::kLoop &&
+                              DepthBytes() * Typical(operands_.columns) <= kLoopedWeightsBytes;
+    return operands_.constant_right && !stays_cached ? std::optional(panel.At(elements))
+                                                     : std::nullopt;
   }
 
   const Encoding* EncodingInTile() const { return decodes_into_scratch_ ? nullptr : encoding_; }

@@ -61,6 +61,21 @@ Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& r
   return ReduceLanes(total.Get(), kernel.vectors(), reducer.combine);
 }
 
+// NaN is noted on the side, since a step that passes it on takes thrice as long as a plain one.
+Expr FoldExtreme(Kernel& kernel, const Shape& shape, int lanes, const Reducer& reducer,
+                 const std::function<Expr(const Indices&)>& element) {
+  Reducer plain{reducer.identity, ir::Min};
+  if (reducer.combine == Larger) plain.combine = ir::Max;
+  const ir::Variable nans(Splat(reducer.identity, lanes));
+  const Expr extreme = FoldVectors(kernel, shape, lanes, plain, [&](const Indices& position) {
+    const Expr x = Splat(element(position), lanes);
+    nans.Set(Select(Both(IsNan(x), kernel.tail_mask()), x, nans.Get()));
+    return x;
+  });
+  return Select(Any(IsNan(nans.Get())), Like(extreme, std::numeric_limits<double>::quiet_NaN()),
+                extreme);
+}
+
 // A float that is added to thousands of times loses the small terms' digits. So each axis has a sum
 // of its own, and so has each block of a long one. `lanes` is for the last axis, or 1.
 Expr LongSum(Kernel& kernel, const Shape& shape, int lanes, Expr zero,
@@ -142,7 +157,10 @@ Expr Reduce(Elements& elements, Node node, const Point& point) {
       const Expr sum = LongSum(kernel, window, lanes, initial, element);
       return {is_uniform ? ReduceLanes(sum, kernel.vectors(), Sum) : sum};
     }
-    if (lanes > 1) return {FoldVectors(kernel, window, lanes, reducer, element)};
+    const bool is_extreme =
+        IsFloat(initial.scalar()) && (reducer.combine == Larger || reducer.combine == Smaller);
+    if (lanes > 1)
+      return {(is_extreme ? FoldExtreme : FoldVectors)(kernel, window, lanes, reducer, element)};
     return {Fold(kernel, window, initial, [&](Expr total, const Indices& position) {
       return reducer.combine(element(position), total);
     })};

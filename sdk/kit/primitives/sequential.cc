@@ -163,12 +163,14 @@ constexpr Primitive kRows[] = {
     {.op = "ScatterElements",
      .of = Class::kOwnNest,
      .fault = Fault::kIndexOutOfRange,
-     .own_nest = ScatterStep<false>},
+     .own_nest = ScatterStep<false>,
+     .starts_with_a_copy = true},
     {.op = "ScatterND",
      .of = Class::kOwnNest,
      .fault = Fault::kIndexOutOfRange,
      .own_nest = ScatterStep<true>,
-     .check = HasFixedTuples},
+     .check = HasFixedTuples,
+     .starts_with_a_copy = true},
 };
 
 }  // namespace

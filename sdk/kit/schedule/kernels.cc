@@ -46,12 +46,14 @@ Step StepFor(const Region& region, const Templates& templates, Storage& storage)
 }  // namespace
 
 int64_t WriteKernels(Schedule& schedule, const Templates& templates, const KernelSink& keep,
-                     bool aliases_reshapes) {
+                     bool may_alias) {
   int64_t launches = 0;
   ForEachCommand(schedule.main, [&](Command& command) {
-    if (!command.is_step() || (aliases_reshapes && AliasIfReshape(command, schedule))) return;
+    if (!command.is_step() || (may_alias && AliasIfReshape(command, schedule))) return;
     const Region region(command.node, schedule.storage);
     command.step = StepFor(region, templates, schedule.storage);
+    if (may_alias && AliasIfUpdate(command, schedule))
+      command.step.launches.erase(command.step.launches.begin());
     if (!command.step.launches.empty()) command.bytes = region.Bytes();
     const auto hand_over = [&](Launch& launch) {
       if (launch.may_fault()) command.faults = FaultsOf(region);

@@ -107,7 +107,9 @@ class Client:
         """What a model or a bundle takes, gives and holds: report.proto's Inspection."""
         _check_keywords(options, InspectOptions.__optional_keys__)
         with tempfile.TemporaryDirectory(prefix="smelt-") as folder:
-            return self._command.run("inspect --json", *to_flags(options), "--", _as_file(model, folder))
+            return self._command.run(
+                "inspect --json", *to_flags(options), "--", _as_file(model, folder)
+            )
 
     def describe(self) -> dict[str, Any]:
         """The server's version, limits, plugins, passes and backends: a DescribeResponse."""

@@ -30,7 +30,9 @@ class Job:
         """The status at each change. The last is done."""
         status = {"done": False}
         try:
-            with contextlib.closing(self._command.lines("jobs watch --json", "--", self.id)) as lines:
+            with contextlib.closing(
+                self._command.lines("jobs watch --json", "--", self.id)
+            ) as lines:
                 for line in lines:
                     yield (status := json.loads(line))
         except JobError:

@@ -13,6 +13,8 @@ from smelt._errors import InputError
 from smelt._library import ContextOptions, RawTensorInfo, RunOptions, check, library
 from smelt._sequence import Sequence
 
+_PLAIN_RUN = RunOptions(ctypes.sizeof(RunOptions))
+
 
 @dataclass(frozen=True)
 class TensorInfo:
@@ -76,7 +78,12 @@ class Model:
         self.threads = library.smelt_rt_context_threads(self._idle[0])
 
     def run(
-        self, inputs: Mapping[str, Any], *, stream: int = 0, seed: int | None = None, wait: bool = True
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        stream: int = 0,
+        seed: int | None = None,
+        wait: bool = True,
     ) -> list[Any]:
         """Returns the outputs, in the graph's order.
 
@@ -127,20 +134,24 @@ class Model:
         return tensors
 
     def _run(
-        self, function: Callable[..., int], inputs: Mapping[str, Any], stream: int, seed: int | None, wait: bool = True
+        self,
+        function: Callable[..., int],
+        inputs: Mapping[str, Any],
+        stream: int,
+        seed: int | None,
+        wait: bool = True,
     ) -> list[Any]:
         """Returns the outputs that `function` gives."""
         keep: list[object] = []
         tensors = self._borrow(inputs, keep, stream)
         results = self._output_array()
-        options = RunOptions(ctypes.sizeof(RunOptions), 0, stream)
-        if not wait:
-            options.returns_early = 1
-        if seed is not None:
-            options.seed = ctypes.pointer(ctypes.c_uint64(seed))
+        options = _PLAIN_RUN
+        if stream or seed is not None or not wait:
+            options = RunOptions(ctypes.sizeof(RunOptions), 0, stream, returns_early=not wait)
+            if seed is not None:
+                options.seed = ctypes.pointer(ctypes.c_uint64(seed))
         self._with_context(function, options, tensors, len(tensors), results, len(results))
-        types = [name for name, result in zip(self._output_types, results, strict=True) if result]
-        return _tensors.adopt([result for result in results if result], types, None if wait else stream)
+        return _tensors.adopt(results[:], self._output_types, None if wait else stream)
 
     def _with_context(self, function: Callable[..., int], *arguments: object) -> None:
         try:

@@ -30,6 +30,11 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 
 @functools.cache
+def _typestr(name: str) -> str:
+    return np.dtype(name).str
+
+
+@functools.cache
 def _dlpack_type(dtype: np.dtype[Any]) -> int:
     code = _BFLOAT if dtype.name == "bfloat16" else _TYPE_CODES.get(dtype.kind, _OPAQUE)
     return code | (dtype.itemsize * 8 & 0xFF) << 8 | 1 << 16
@@ -79,30 +84,33 @@ class _Owner:
 
     __slots__ = ("__array_interface__", "_address", "_deleter")
 
-    def __init__(self, address: int) -> None:
-        managed = DLManagedTensorVersioned.from_address(address)
+    def __init__(self, address: int, managed: DLManagedTensorVersioned, typestr: str) -> None:
         self._address, self._deleter = address, managed.deleter
         tensor = managed.dl_tensor
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.data, False),
             "shape": tuple(tensor.shape[: tensor.ndim]),
-            "typestr": f"|V{(tensor.dtype >> 8 & 0xFF) // 8}",
+            "typestr": typestr,
         }
 
     def __del__(self) -> None:
         self._deleter(self._address)
 
 
-def adopt(addresses: list[int], type_names: list[str], pending_on: int | None = None) -> list[Any]:
+def adopt(
+    addresses: list[int | None], type_names: list[str], pending_on: int | None = None
+) -> list[Any]:
     """Arrays over the DLManagedTensorVersioned at `addresses`, which they free in the end."""
-    if (
-        addresses
-        and DLManagedTensorVersioned.from_address(addresses[0]).dl_tensor.device_type != _CPU
-    ):
-        return [DeviceTensor(*each, pending_on) for each in zip(addresses, type_names, strict=True)]
-    owners = [_Owner(address) for address in addresses]
-    return [
-        np.asarray(owner).view(numpy_type(name))
-        for owner, name in zip(owners, type_names, strict=True)
-    ]
+    arrays: list[Any] = []
+    for address, name in zip(addresses, type_names, strict=True):
+        if address is None:
+            continue
+        managed = DLManagedTensorVersioned.from_address(address)
+        if managed.dl_tensor.device_type != _CPU:
+            arrays.append(DeviceTensor(address, name, pending_on))
+        elif name == "bfloat16":
+            arrays.append(np.asarray(_Owner(address, managed, "|V2")).view(numpy_type(name)))
+        else:
+            arrays.append(np.asarray(_Owner(address, managed, _typestr(name))))
+    return arrays

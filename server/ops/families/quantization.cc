@@ -44,18 +44,24 @@ Exprs ExpandDequantizeLinear(Call& c) {
   return Cast(y, c.Element("output_dtype", c[1].element()));
 }
 
-// Slice by slice first, which threads can share.
-Expr Extreme(std::string_view op, Expr x) {
-  if (x.rank() > 1) x = Reduce(op, x, {x.rank() > 3 ? 2 : x.rank() - 1});
-  return Reshape(Reduce(op, x, Sequence(0, x.rank())), {});
+// How far it reaches above zero and below. Slice by slice first, which threads can share, and both
+// at once, while a slice is in the cache.
+Expr Reach(Call& c, Expr x) {
+  const int64_t axis = x.rank() > 3 ? 2 : x.rank() - 1;
+  const Expr signs = Along(1 - 2 * c.Iota(2, x.element()), axis, x.rank() + 1);
+  const Expr slices = Reduce("ReduceMax", Unsqueeze(x, axis) * signs, {axis + 1});
+  Ints others = Sequence(0, slices.rank());
+  std::erase(others, axis);
+  return Max(Flatten(Reduce("ReduceMax", slices, others)), 0);
 }
 
 Exprs ExpandDynamicQuantizeLinear(Call& c) {
   const Expr x = c[0];
-  const Expr least = Min(Extreme("ReduceMin", x), 0);
-  const Expr range = Max(Extreme("ReduceMax", x), 0) - least;
+  const Expr reach = Reach(c, x.rank() > 0 ? x : Flatten(x));
+  const Expr below = Reshape(Narrow(reach, 0, 1, 1), {});
+  const Expr range = Reshape(Narrow(reach, 0, 0, 1), {}) + below;
   const Expr scale = Where(Equal(range, 0), 1, range / 255);
-  const Expr zero = Round(Clamp(-least / scale, 0, 255));
+  const Expr zero = Round(Clamp(below / scale, 0, 255));
   return {Requantize(x / scale, zero, kUint8), scale, Cast(zero, kUint8)};
 }
 

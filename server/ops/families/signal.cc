@@ -49,7 +49,7 @@ Exprs ExpandMelWeightMatrix(Call& c) {
              right = Narrow(corners, 0, 2, mels);
   const Expr bin = Along(c.Iota(FloorDiv(length, 2) + 1, element), 0, 2);
   const Expr slope =
-      Where(bin < top, bin - left, right - bin) / Where(bin < top, top - left, right - top);
+      Where(bin < top, (bin - left) * (1 / (top - left)), (right - bin) * (1 / (right - top)));
   return Cast(Where(Equal(bin, top), 1, Max(slope, 0)), result);
 }
 

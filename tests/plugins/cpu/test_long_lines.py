@@ -1,4 +1,4 @@
-"""TopK and NonMaxSuppression at lengths that the sweep does not reach."""
+"""Operators at lengths that the sweep does not reach."""
 
 import numpy as np
 import pytest
@@ -73,3 +73,33 @@ def test_suppression_matches_onnx_runtime(smelt, tmp_path, monkeypatch, centred)
         }
         (actual,) = load(tmp_path / "bundle", threads=2).run(feeds)
         np.testing.assert_array_equal(actual, reference_runner(model)(feeds)[0])
+
+
+@pytest.mark.parametrize(("op", "expected"), [("ReduceMax", np.max), ("ReduceMin", np.min)])
+def test_a_nan_anywhere_in_a_line_is_its_extreme(smelt, tmp_path, op, expected):
+    model = model_of(f"g (float[M,N] x) => (float[M,1] y) {{ y = {op}(x, last) }}", last=[1])
+    smelt("compile", saved(model, tmp_path), "-o", tmp_path / "bundle")
+    x = RANDOM.standard_normal((204, 203), np.float32)
+    np.fill_diagonal(x, np.nan)
+    (y,) = load(tmp_path / "bundle").run({"x": x})
+    np.testing.assert_array_equal(y, expected(x, 1, keepdims=True))
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_an_input_of_any_strides(smelt, tmp_path, name):
+    model = model_of(f"g ({name}[M,N] x) => ({name}[M,N] y) {{ y = Identity(x) }}")
+    smelt("compile", saved(model, tmp_path), "-o", tmp_path / "bundle")
+    x = RANDOM.integers(0, 99, (30, 40)).astype(TYPES[name])
+    for view in (x.T, x[::-1, ::-3]):
+        np.testing.assert_array_equal(
+            load(tmp_path / "bundle").run({"x": view})[0], view, strict=True
+        )
+
+
+def test_a_loop_whose_trips_turn_gives_the_same_result(smelt, tmp_path):
+    w, r = RANDOM.normal(0, 0.05, (2, 1, 4 * 200, 200)).astype(np.float32)
+    text = "g (float[S,1,200] x) => (float[S,1,1,200] y) { y = LSTM<hidden_size = 200>(x, w, r) }"
+    model, feeds = model_of(text, w=w, r=r), {"x": RANDOM.standard_normal((5, 1, 200), np.float32)}
+    smelt("compile", saved(model, tmp_path), "-o", tmp_path / "bundle")
+    (y,) = load(tmp_path / "bundle", threads=1).run(feeds)
+    np.testing.assert_allclose(y, reference_runner(model)(feeds)[0], atol=1e-5)

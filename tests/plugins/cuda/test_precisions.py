@@ -18,7 +18,11 @@ from tests.text_models import reference_runner, save_case
 RANDOM = np.random.default_rng(0)
 ZEROS_AND_PADDING = 17 << 10
 ATTENTIONS = [case for case in collect_cases(Path(__file__).parent) if "attention/" in case.id]
-INSTRUCTIONS = {"tf32": "m16n8k8.row.col.f32.tf32", "f16": "k16.row.col.f32.f16", "bf16": "f32.bf16"}
+INSTRUCTIONS = {
+    "tf32": "m16n8k8.row.col.f32.tf32",
+    "f16": "k16.row.col.f32.f16",
+    "bf16": "f32.bf16",
+}
 
 
 def assert_near(model, run, precision):
@@ -45,13 +49,25 @@ def test_the_widest_heads_fit_the_registers(smelt, path, tmp_path, precision):
     (text,) = next(case.values for case in ATTENTIONS if case.id.endswith("/causal"))
     save_case(re.sub(r"\b64\b", "128", text), path)
     report = tmp_path / "report.json"
-    smelt("compile", path, "-o", tmp_path / "bundle", *FLAGS, "--precision", precision, "--report", report)
+    smelt(
+        "compile",
+        path,
+        "-o",
+        tmp_path / "bundle",
+        *FLAGS,
+        "--precision",
+        precision,
+        "--report",
+        report,
+    )
     assert "tensor_attention" in step_kinds(tmp_path / "bundle")
     assert json.loads(report.read_text())["bundle"]["figures"]["spilled_bytes"] == 0
 
 
 @pytest.mark.parametrize("precision", ["f16", "bf16"])
-def test_weights_and_activations_take_16_bits_and_are_aligned(gpu, load_on_gpu, path, tmp_path, precision):
+def test_weights_and_activations_take_16_bits_and_are_aligned(
+    gpu, load_on_gpu, path, tmp_path, precision
+):
     text = """# dims: N=9\n# weights: f u v
     odd (float[N,3,4,4] x, float[43,3,3,3] f, float[172,203] u, float[203,301] v) => (float[N,301] y) {
       c = Conv(x, f)
@@ -80,7 +96,9 @@ def test_what_would_overflow_f16_stays_in_f32(load_on_gpu, tmp_path):
     assert relative_error(y, reference_runner(model)(feeds)[0]) < TOLERANCES["f16"]
 
 
-@pytest.mark.parametrize("flags", [(), ("--disable", "call-nvidia-libraries")], ids=["called", "generated"])
+@pytest.mark.parametrize(
+    "flags", [(), ("--disable", "call-nvidia-libraries")], ids=["called", "generated"]
+)
 @pytest.mark.parametrize(
     ("depth", "columns", "bits", "block", "has_zeros", "level"),
     [(512, 200, 4, 32, False, 0), (100, 21, 4, 16, True, 4), (77, 50, 8, 32, True, 0)],

@@ -5,8 +5,8 @@ import signal
 
 import onnx
 import pytest
-
 import smelt
+
 from tests import samples
 from tests.programs import is_running, run_smelt, running_smelt, wait_for
 from tests.relay import proxy_to
@@ -76,7 +76,9 @@ def test_a_fetch_says_what_stands_in_its_way(start, tmp_path):
     daemon, model = start(), samples.save_weighty(tmp_path / "m.onnx")
     words = ("optimize", model, "--detach")
     failed = daemon.smelt(*words, "--option", "misbehave.how=throw").stdout.strip()
-    assert "out of ideas" in jobs(daemon, "fetch", failed, "-o", tmp_path / "o.onnx", status=1).stderr
+    assert (
+        "out of ideas" in jobs(daemon, "fetch", failed, "-o", tmp_path / "o.onnx", status=1).stderr
+    )
     evicted = daemon.smelt(*words).stdout.strip()
     jobs(daemon, "wait", evicted)
     for blob in (tmp_path / "store").glob("v1/owners/*/blobs/*"):
@@ -91,7 +93,9 @@ def test_without_a_server_there_are_no_jobs(tmp_path):
     assert "--server is required" in run_smelt("jobs", status=2).stderr
 
 
-def test_a_job_survives_its_client_and_is_fetched_from_another_daemon(start, attached, gate, tmp_path):
+def test_a_job_survives_its_client_and_is_fetched_from_another_daemon(
+    start, attached, gate, tmp_path
+):
     first, second = start(), start()
     with attached(first.address):
         gate.wait_for_job()

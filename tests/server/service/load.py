@@ -219,7 +219,9 @@ def main():
         time.sleep(2)  # the daemon returns free memory once a second
         print(f"with the clients gone: {footprint(daemon)}")
         reloads = len(daemon.events("reloaded"))
-        print(f"{killed} workers killed, {reloads} reloads, {len(faults)} wrong, lost or stuck jobs")
+        print(
+            f"{killed} workers killed, {reloads} reloads, {len(faults)} wrong, lost or stuck jobs"
+        )
     for kind in ("upload", "job", "reflection", "health"):
         with tempfile.TemporaryDirectory() as folder:
             measure_beside_stalled_calls(Path(folder), kind)

@@ -5,9 +5,9 @@ import random
 import numpy as np
 import onnx
 import pytest
+import smelt
 from onnx import numpy_helper
 
-import smelt
 from tests import samples
 from tests.api import Api, blob_of, refusal
 from tests.programs import run_smelt
@@ -123,7 +123,12 @@ def test_the_calls_as_the_proto_describes_them(start_daemon):
     blob = blob_of(new + b + c)
     (part,) = api.call("OfferChunks", blob=blob, digests=[4, 2, 3], sizes=[50, 200, 300]).held
     source = part.source
-    assert (part.offset, source.blob.sha256, source.offset, source.size) == (50, old["sha256"], 100, 500)
+    assert (part.offset, source.blob.sha256, source.offset, source.size) == (
+        50,
+        old["sha256"],
+        100,
+        500,
+    )
     first = {"blob": blob, "data": new, "copy": {"blob": old, "offset": 100, "size": 500}}
     api.methods["Upload"](iter([first]))
     assert api.download(blob, held=[12345]) == new + b + c

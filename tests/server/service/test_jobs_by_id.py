@@ -72,7 +72,9 @@ def test_a_request_that_is_wrong_makes_no_job(start_faulty):
     api = Api(start_faulty().address)
     assert refusal(api.call, "SubmitJob")[0] == "INVALID_ARGUMENT"
     assert refusal(api.submit, model={"blob": {"sha256": "0" * 64, "size": 9}})[0] == "NOT_FOUND"
-    assert refusal(api.submit, **faulty.job(), tracking={"label": "x" * 257})[0] == "INVALID_ARGUMENT"
+    assert (
+        refusal(api.submit, **faulty.job(), tracking={"label": "x" * 257})[0] == "INVALID_ARGUMENT"
+    )
     assert ids(api) == []
     for method in ("GetJob", "WaitJob", "CancelJob", "DeleteJob"):
         for name in ("", "0" * 20, "../" * 6 + "v1"):

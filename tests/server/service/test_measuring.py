@@ -4,8 +4,8 @@ import json
 import platform
 
 import pytest
-
 import smelt
+
 from tests import samples
 from tests.api import Api, state_of
 from tests.programs import is_running, read_proc, run_smelt, wait_for

@@ -317,7 +317,10 @@ std::optional<Step> TensorCoreAttentionStep(const Region& region, const Attentio
     return TensorCore::For(product.output().element_type(), machine.may_round);
   };
   const std::optional<TensorCore> scoring = core_for(attention.scores);
-  const std::optional<TensorCore> mixing = core_for(attention.mix);
+  // Queries in f32 leave registers only for TF32's short blocks, and it holds 16-bit values
+  // exactly.
+  const bool has_wide_queries = attention.scores.output().element_type() == ElementType::kF32;
+  const std::optional<TensorCore> mixing = has_wide_queries ? scoring : core_for(attention.mix);
   if (machine.architecture < TensorCore::kFirstArchitecture || !scoring || !mixing ||
       ComputedScalar(attention.softmax.output()) != Scalar::kF32 ||
       !IsHeadSize(attention.scores.input(0).dim(-1)) ||

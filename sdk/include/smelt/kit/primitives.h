@@ -76,6 +76,8 @@ struct Primitive {
   Quantization quantization = Quantization::kNone;
   // Its result is its first input with some rows along "axis" written, so it can be an Extension.
   bool writes_rows = false;
+  // The first launch of its own nest only copies its first input into its result.
+  bool starts_with_a_copy = false;
   // What a backend must list in its `fuses` to keep it whole, if anything.
   std::string_view needs = {};
 };

@@ -19,12 +19,14 @@ int64_t FindState(Schedule& schedule);
 int64_t FindConcatViews(Schedule& schedule);
 int64_t ChooseLayouts(Schedule& schedule);
 int64_t WriteKernels(Schedule& schedule, const Templates& templates, const KernelSink& keep,
-                     bool aliases_reshapes);
+                     bool may_alias);
 int64_t PutSideBySide(Schedule& schedule);
 int64_t OverwriteOperands(Schedule& schedule);
 int64_t AssignBuffers(Schedule& schedule);
 
 // For WriteKernels, which has settled the layouts before it. True if the step needs no kernel.
 bool AliasIfReshape(const Command& command, Schedule& schedule);
+// True if it needs no first launch.
+bool AliasIfUpdate(const Command& command, Schedule& schedule);
 
 }  // namespace smelt::kit

@@ -107,7 +107,7 @@ struct Schedule {
   std::unordered_set<Value> returned_by_branches;
 
   Storage storage;
-  // For a Reshape that copies nothing: its operand to its result, or its result to a model's input.
+  // Where a copy is left out: its operand to its result, or its result to a model's input.
   std::unordered_map<Value, Value> aliases;
   std::vector<Buffer> buffers;
   std::unordered_map<Value, BufferId> buffer_of;
