@@ -86,16 +86,31 @@ Outcome MergeSiblings(Node product, Rewriter& graph) {
                                                 {{"axis", axis}}, results.size()));
 }
 
+Option MinDepth() {
+  return Option::Int("min-depth", 128, "The fewest rows that the weights must have.");
+}
+
 const Registered kPass(Pass{
     .name = "merge-sibling-matmuls",
     .doc = "Merges the MatMuls that share an input, with their biases, into one and a Split.",
     .level = 2,
     .modes = {Mode::kInfer},
-    .targets = {"onnx", "fuses:siblings"},
+    .targets = {"onnx"},
     .stages = {"combine"},
     .order = 440,
-    .options = {{"min-depth", OptionType::kInt, "128",
-                 "The fewest rows that the weights must have."}},
+    .options = {MinDepth()},
+    .rules = {{"MatMul", MergeSiblings}},
+});
+
+const Registered kForBackends(Pass{
+    .name = "merge-sibling-launches",
+    .doc = "Merges the MatMuls that share an input, for a backend that pays for each launch.",
+    .level = 2,
+    .modes = {Mode::kInfer},
+    .targets = {"fuses:siblings"},
+    .stages = {"combine"},
+    .order = 441,
+    .options = {MinDepth()},
     .rules = {{"MatMul", MergeSiblings}},
 });
 

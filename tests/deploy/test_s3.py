@@ -206,6 +206,7 @@ def test_an_installation_trusts_the_system_without_the_toolchain(bucket, tmp_pat
     model = samples.save_weighty(tmp_path / "m.onnx")
     with behind_tls(bucket.address, authority, key) as port:
         flags = [*bucket.flags(), "--s3-endpoint", f"https://127.0.0.1:{port}"]
-        with programs.Daemon(tmp_path, *flags, "--cache-dir", tmp_path / "cache") as daemon:
+        flags += ["--cache-dir", tmp_path / "cache"]
+        with programs.Daemon(tmp_path, *flags, program=programs.BIN / "smeltd") as daemon:
             daemon.smelt("compile", model, "-o", tmp_path / "bundle", "--verify")
     assert bucket.request("GET", key_of(blob_of(model.read_bytes()))) == model.read_bytes()

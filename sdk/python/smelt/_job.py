@@ -40,7 +40,7 @@ class Job:
                 raise
 
     def wait(self, timeout: float | None = None) -> dict[str, Any]:
-        """The status once it is done, however it ended. Raises TimeoutError, and leaves it running."""
+        """The status once it is done, however it ended. A TimeoutError leaves it running."""
         flags = to_flags({"timeout": timeout})
         status = self._command.run("jobs wait --json", *flags, "--", self.id, lenient=True)
         if not status["done"]:

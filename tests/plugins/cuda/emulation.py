@@ -115,8 +115,8 @@ class Emulator:
         return device, result
 
     def run_ahead(self, feeds, name, times, reader=None):
-        """Runs that do not wait, each with the last one's output as input `name`. Returns the result,
-        and how much queued work the host waited for before it asked for that."""
+        """Runs that do not wait, each with the last one's output as input `name`. Returns the
+        result, and how much queued work the host waited for before it asked for that."""
         with self.on_a_stream(feeds) as (stream, tensors):
             inputs, before = dict(tensors), self.count("finished work")
             for _ in range(times):

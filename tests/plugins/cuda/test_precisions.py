@@ -69,7 +69,8 @@ def test_weights_and_activations_take_16_bits_and_are_aligned(
     gpu, load_on_gpu, path, tmp_path, precision
 ):
     text = """# dims: N=9\n# weights: f u v
-    odd (float[N,3,4,4] x, float[43,3,3,3] f, float[172,203] u, float[203,301] v) => (float[N,301] y) {
+    odd (float[N,3,4,4] x, float[43,3,3,3] f, float[172,203] u, float[203,301] v)
+        => (float[N,301] y) {
       c = Conv(x, f)
       r = Relu(c)
       rows = Flatten(r)

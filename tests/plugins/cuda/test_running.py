@@ -151,7 +151,7 @@ def test_runs_may_return_before_the_gpu_has_begun(gpu, load_on_gpu, path):
     for _ in range(4):
         (feeds["x"],) = reference(feeds)
     np.testing.assert_allclose(result, feeds["x"], atol=1e-5)
-    with pytest.raises(Failed, match="BufferError.*only for that run's stream"):
+    with pytest.raises(Failed, match=r"BufferError.*only for that run's stream"):
         gpu.call("run_ahead", feeds, "x", 1, 12345)
 
 

@@ -1,5 +1,7 @@
 """A decoder's cache stays on the GPU, and its tokens share their graphs."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -32,7 +34,7 @@ def start(gpu, load_on_gpu, tmp_path):
 
 def append_in_pieces(append, counts):
     ends = np.cumsum([0, *counts])
-    for first, end in zip(ends, ends[1:], strict=False):
+    for first, end in itertools.pairwise(ends):
         append(TOKENS[:first], TOKENS[first:end])
 
 

@@ -1,6 +1,6 @@
 """A bounded load run against one daemon on loopback, for `./dev bench-service`.
 
-It exits with status 1 if any job is wrong, lost or stuck. Speeds are printed, and judged by the reader.
+It exits with status 1 if any job is wrong, lost or stuck. Speeds are only printed.
 """
 
 import argparse
