@@ -85,7 +85,7 @@ absl::Status JobRun::Fetch(const std::string& id, const Landing& landing) {
   if (!job.has_result()) {
     return absl::PermissionDeniedError(absl::StrCat("its result is only for ", job.identity()));
   }
-  const absl::Status status = Collect(absl::OkStatus(), job.result(), landing);
+  absl::Status status = Collect(absl::OkStatus(), job.result(), landing);
   if (!absl::IsNotFound(status)) return status;
   return absl::NotFoundError("the store has evicted its files; submit it again");
 }

@@ -77,7 +77,7 @@ absl::StatusOr<std::shared_ptr<LiveJob>> LiveJobs::Start(Submission submission, 
   absl::Status recorded;
   {
     const absl::MutexLock first_record_first(job->changing_);
-    if (const absl::Status entered = Enter(job, std::move(task)); !entered.ok()) {
+    if (absl::Status entered = Enter(job, std::move(task)); !entered.ok()) {
       LogEnd(own, entered);
       return entered;
     }
@@ -92,11 +92,11 @@ absl::StatusOr<std::shared_ptr<LiveJob>> LiveJobs::Start(Submission submission, 
 }
 
 absl::StatusOr<std::shared_ptr<LiveJob>> LiveJobs::StartEnded(Submission submission,
-                                                              Outcome outcome) {
+                                                              const Outcome& outcome) {
   auto job = std::make_shared<LiveJob>(std::move(submission));
   job->end_ = Ended(*job, StateAfter(outcome), outcome);
   const Submission& own = job->submission_;
-  const absl::Status recorded = own.is_recorded ? records_.Create(job->end_) : absl::OkStatus();
+  absl::Status recorded = own.is_recorded ? records_.Create(job->end_) : absl::OkStatus();
   if (!recorded.ok() && own.job.detached()) {
     LogEnd(own, recorded);
     return recorded;

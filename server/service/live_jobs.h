@@ -61,7 +61,8 @@ class LiveJobs {
 
   // Each returns with the job attached. A refusal is logged like a job's end.
   absl::StatusOr<std::shared_ptr<LiveJob>> Start(Submission submission, Task task);
-  absl::StatusOr<std::shared_ptr<LiveJob>> StartEnded(Submission submission, Outcome outcome);
+  absl::StatusOr<std::shared_ptr<LiveJob>> StartEnded(Submission submission,
+                                                      const Outcome& outcome);
   void LogEnd(const Submission& submission, const absl::Status& status) const;
 
   // A call waits for the job between these two.

@@ -35,7 +35,8 @@ def assert_right(outputs, expected, way):
         if right.dtype.kind != "f":
             np.testing.assert_array_equal(actual, right, way)
         elif way in TOLERANCES:
-            assert relative_error(actual, right) <= TOLERANCES[way], way
+            np.testing.assert_array_equal(np.isnan(actual), np.isnan(right), way)
+            assert relative_error(*np.nan_to_num([actual, right])) <= TOLERANCES[way], way
         else:
             np.testing.assert_allclose(actual, right, 1e-4, 1e-4, err_msg=way)
 

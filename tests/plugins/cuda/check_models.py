@@ -3,12 +3,15 @@
 import argparse
 import json
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import onnx
 
 from tests.bench.models import EXPORTERS, MODELS, Export
-from tests.bench.workbench import checked_error
+from tests.bench.workbench import TOLERANCE, checked_error
+from tests.bundles import step_kinds
+from tests.gpu_kit.measures import TOLERANCES
 from tests.isolation import Isolated
 from tests.plugins.cuda.emulation import FLAGS, Emulator
 from tests.programs import Daemon
@@ -17,7 +20,7 @@ from tests.text_models import reference_runner
 
 def check_full_size(daemon, export, folder):
     export.ensure()
-    for target in ("cuda:sm_80", "cuda:sm_90"):
+    for target, precision in (("cuda:sm_80", "f32"), ("cuda:sm_80", "tf32"), ("cuda:sm_90", "f16")):
         done = daemon.smelt(
             "compile",
             export.path,
@@ -25,14 +28,17 @@ def check_full_size(daemon, export, folder):
             folder / "bundle",
             "--target",
             target,
+            "--precision",
+            precision,
             "--report",
             folder / "report.json",
             "-q",
         )
         figures = json.loads((folder / "report.json").read_text())["bundle"]["figures"]
         print(
-            f"{export!s:24} {target}: {figures['kernels']} kernels,",
-            f"{figures['spilled_bytes']} bytes spilled",
+            f"{export!s:24} {target}, {precision}: {figures['kernels']} kernels,",
+            f"{figures['spilled_bytes']} bytes spilled,",
+            dict(Counter(step_kinds(folder / "bundle"))),
             done.stderr,
             flush=True,
         )
@@ -49,6 +55,7 @@ def check_small(daemon, export, folder):
     for way, flags in {
         "with libraries": [],
         "generated only": ["--disable", "call-nvidia-libraries"],
+        "f16": ["--precision", "f16"],
     }.items():
         daemon.smelt("compile", path, "-o", folder / "bundle", *FLAGS, *flags)
         with Isolated(Emulator) as gpu:
@@ -57,7 +64,12 @@ def check_small(daemon, export, folder):
                 model.feeds(batch, tokens, padded=True) for batch, tokens in ((2, 37), (1, 5))
             ]
             error = max(
-                checked_error(gpu.call("run", feeds)[0], reference(feeds)[0], way)
+                checked_error(
+                    gpu.call("run", feeds)[0],
+                    reference(feeds)[0],
+                    way,
+                    TOLERANCES.get(way, TOLERANCE),
+                )
                 for feeds in all_feeds
             )
         print(f"{export!s:24} small, {way}: relative L2 error {error:.1e}", flush=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.bundles import step_kinds
-from tests.gpu_kit.measures import TOLERANCES
+from tests.gpu_kit.measures import TOLERANCES, assert_right
 from tests.graphs import model_of, relative_error, saved
 from tests.plugins.cpu.kernel_cases import collect_cases
 from tests.plugins.cpu.test_block_products import weights
@@ -28,10 +28,7 @@ INSTRUCTIONS = {
 def assert_near(model, run, precision):
     reference = reference_runner(model.proto)
     for feeds in model.feeds():
-        for actual, expected in zip(run(feeds), reference(feeds), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
-            assert relative_error(*np.nan_to_num([actual, expected])) < TOLERANCES[precision]
+        assert_right(run(feeds), reference(feeds), precision)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
