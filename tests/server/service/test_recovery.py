@@ -2,6 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import onnx
+from onnx import helper, numpy_helper
+
 from tests import samples
 from tests.programs import run_smelt
 from tests.relay import proxy_to
@@ -9,9 +12,14 @@ from tests.server.service import faulty
 
 
 def test_transfers_resume_over_connections_too_short_for_a_whole_file(daemon, tmp_path):
-    model, out = samples.save_weighty(tmp_path / "m.onnx", 12, seed=5), tmp_path / "out.onnx"
+    # The result shares no chunk with the model, so 12 MiB must pass in each direction.
+    model, out = samples.weighty_model(12, seed=5), tmp_path / "out.onnx"
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(-samples.weights(12, 5), "minus"))
+    model.graph.node.insert(0, helper.make_node("Neg", ["minus"], ["w"]))
+    onnx.save(model, tmp_path / "m.onnx")
     with proxy_to(daemon.address, 5 << 20) as proxy:
-        run_smelt("optimize", model, "-o", out, "--server", proxy.address)
+        run_smelt("optimize", tmp_path / "m.onnx", "-o", out, "--server", proxy.address)
+    assert proxy.bytes > 24 << 20
     assert proxy.cuts >= 4
     samples.assert_optimized_weighty(out, 12, seed=5)
 
