@@ -32,12 +32,9 @@ Outcome Multiply(Node conv, Rewriter& graph) {
       !all_are("pads", 0) || Typical(positions) < kFewestPositions) {
     return NoMatch();
   }
-  const auto reshaped = [&](Value value, const Shape& to) {
-    return graph.Build("Reshape", {value, graph.Dims(to)}, {{"allowzero", 1}});
-  };
-  const Value product = graph.MatMul(reshaped(weights, {weights.dim(0), weights.dim(1)}),
-                                     reshaped(x, {x.dim(0), x.dim(1), positions}));
-  return graph.Replace(conv, reshaped(product, conv.output().shape()));
+  const Value product = graph.MatMul(graph.ReshapeTo(weights, {weights.dim(0), weights.dim(1)}),
+                                     graph.ReshapeTo(x, {x.dim(0), x.dim(1), positions}));
+  return graph.Replace(conv, graph.ReshapeTo(product, conv.output().shape()));
 }
 
 const Registered kPass(Pass{

@@ -41,16 +41,13 @@ Outcome Share(Node product, Rewriter& graph) {
   const Value a = product.input(0);
   Value b = product.input(1);
   if (a.rank() != 4 || b.rank() != 4 || b.is_constant() || a.dim(0) != b.dim(0)) return NoMatch();
-  const auto reshaped = [&](Value x, const Shape& shape) {
-    return graph.Build("Reshape", {x, graph.Dims(shape)}, {{"allowzero", 1}});
-  };
   if (b.dim(1) != 1) {
     if (b.dim(1) != a.dim(1)) return NoMatch();
     std::vector<Node> steps;
     for (; TreatsHeadsAlike(b.producer()); b = b.producer().input(0)) steps.push_back(b.producer());
     const Value once = Unrepeated(b);
     if (!once || once.is_constant()) return NoMatch();
-    b = reshaped(once, {once.dim(0), once.dim(1), once.dim(-2), once.dim(-1)});
+    b = graph.ReshapeTo(once, {once.dim(0), once.dim(1), once.dim(-2), once.dim(-1)});
     for (Node step : std::views::reverse(steps)) {
       Values inputs = step.inputs();
       inputs[0] = b;
@@ -59,8 +56,10 @@ Outcome Share(Node product, Rewriter& graph) {
   }
   const int64_t heads = a.dim(1).constant().value_or(0), shared = b.dim(1).constant().value_or(0);
   if (shared == 0 || heads <= shared) return NoMatch();
-  const Value stacked = reshaped(a, {a.dim(0), shared, a.dim(2) * (heads / shared), a.dim(3)});
-  return graph.Replace(product, reshaped(graph.MatMul(stacked, b), product.output().shape()));
+  const Value stacked =
+      graph.ReshapeTo(a, {a.dim(0), shared, a.dim(2) * (heads / shared), a.dim(3)});
+  return graph.Replace(product,
+                       graph.ReshapeTo(graph.MatMul(stacked, b), product.output().shape()));
 }
 
 const Registered kPass(Pass{

@@ -59,12 +59,9 @@ Outcome Spread(Node reduce, double identity, Rewriter& graph) {
   shape[axis] = CeilDiv(length, shares);
   shape.insert(shape.begin() + axis, shares);
   for (int64_t& each : axes) each += each >= axis ? 1 : 0;
-  const auto reshaped = [&](Value value, const Shape& to) {
-    return graph.Build("Reshape", {value, graph.Dims(to)}, {{"allowzero", 1}});
-  };
-  const Value parts = graph.Clone(reduce, {reshaped(x, shape), graph.Ints(axes)});
+  const Value parts = graph.Clone(reduce, {graph.ReshapeTo(x, shape), graph.Ints(axes)});
   const Value whole = graph.Clone(reduce, {parts, graph.Ints({axis})});
-  return graph.Replace(reduce, graph.Cast(reshaped(whole, reduce.output().shape()), type));
+  return graph.Replace(reduce, graph.Cast(graph.ReshapeTo(whole, reduce.output().shape()), type));
 }
 
 Outcome SpreadReductions(Graph graph, Rewriter& rewriter) {

@@ -43,12 +43,8 @@ Value Reduced(const char* op, Value x, const std::vector<int64_t>& axes, Builder
   return axes.empty() ? x : builder.Build(op, {x, builder.Ints(axes)});
 }
 
-Value Reshaped(Value x, const Shape& shape, Builder& builder) {
-  return builder.Build("Reshape", {x, builder.Dims(shape)}, {{"allowzero", 1}});
-}
-
 Value WithRank(Value x, int64_t rank, Builder& builder) {
-  return Reshaped(x, kit::Joined(Shape(rank - x.rank(), 1), x.shape()), builder);
+  return builder.ReshapeTo(x, kit::Joined(Shape(rank - x.rank(), 1), x.shape()));
 }
 
 std::vector<int64_t> AxesBetween(int64_t begin, int64_t end) {
@@ -64,7 +60,7 @@ Value Opened(const Use& gate, Builder& builder) {
   if (gate.index == 2) open = builder.Build("Not", {open});
   open = WithRank(builder.Cast(open, ElementType::kF32), rank, builder);
   open = Reduced("ReduceMax", open, AxesBetween(2, rank), builder);
-  return builder.Cast(Reshaped(open, {open.dim(0), open.dim(1)}, builder), ElementType::kBool);
+  return builder.Cast(builder.ReshapeTo(open, {open.dim(0), open.dim(1)}), ElementType::kBool);
 }
 
 // The masks are applied to scores of zero. A query that sees no key weighs them all.
@@ -85,7 +81,7 @@ Value Visible(const std::vector<Use>& steps, Builder& builder) {
   const Value visible = builder.Build(
       "Or", {builder.Build("Not", {at_most(Reduced("ReduceMax", bias, queries, builder), kHidden)}),
              at_most(Reduced("ReduceMin", best, queries, builder), kOrdinary)});
-  return Reshaped(visible, {visible.dim(0), visible.dim(-1)}, builder);
+  return builder.ReshapeTo(visible, {visible.dim(0), visible.dim(-1)});
 }
 
 // Layers mostly share their masks.

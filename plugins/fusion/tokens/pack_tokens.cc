@@ -16,24 +16,21 @@ namespace smelt::fusion {
 namespace {
 
 Narrowing ToTokens(Tokens tokens, const Values& masks, Rewriter& graph) {
-  const auto reshaped = [&graph](Value x, const Shape& shape) {
-    return graph.Build("Reshape", {x, graph.Dims(shape)}, {{"allowzero", 1}});
-  };
   const Shape grid = {tokens.batch, tokens.length};
   const Value positions = graph.Build("smelt.Iota", {graph.Dims({tokens.length})});
   Value counts = graph.Build("Equal", {positions, graph.Int(0)});
   for (Value mask : masks) counts = graph.Build("Or", {counts, mask});
-  counts = reshaped(graph.Build("Expand", {counts, graph.Dims(grid)}), {Product(grid)});
+  counts = graph.ReshapeTo(graph.Build("Expand", {counts, graph.Dims(grid)}), {Product(grid)});
 
   const Value sources = graph.Build("NonZero", {counts});
   const Value so_far = graph.Build("CumSum", {graph.Cast(counts, ElementType::kI64), graph.Int(0)});
-  const Value places = reshaped(graph.Sub(so_far, graph.Int(1)), grid);
+  const Value places = graph.ReshapeTo(graph.Sub(so_far, graph.Int(1)), grid);
   const auto pick = [=, &graph](Value x) {
     const Shape rows = kit::Joined({Product(grid)}, kit::Slice(x.shape(), 2, x.rank()));
-    return graph.Build("Gather", {reshaped(x, rows), sources}, {{"axis", 0}});
+    return graph.Build("Gather", {graph.ReshapeTo(x, rows), sources}, {{"axis", 0}});
   };
   const auto spread = [=, &graph](Value row, const Shape& shape) {
-    return reshaped(graph.Build("Gather", {row, places}, {{"axis", 1}}), shape);
+    return graph.ReshapeTo(graph.Build("Gather", {row, places}, {{"axis", 1}}), shape);
   };
   return {pick, spread};
 }

@@ -36,8 +36,8 @@ class Assigner {
     }
     if (command.is_step() || command.kind == Class::kForeign || !command.bodies.empty()) {
       for (Value result : command.node.outputs()) {
-        const bool has_memory = schedule_.HostOf(result).is_graph_input();
-        if (result && !has_memory && !schedule_.returned_by_branches.contains(result))
+        const bool lies_in_an_input = schedule_.HostOf(result).is_graph_input();
+        if (result && !lies_in_an_input && !schedule_.returned_by_branches.contains(result))
           BufferFor(result, command);
       }
     }

@@ -112,6 +112,10 @@ class Builder : public Context {
   Value Reshape(Value x, const std::vector<int64_t>& shape) {
     return Build("Reshape", {x, Ints(shape)});
   }
+  // To exactly these sizes, of which any may be 0 at run time. Needs opset 14.
+  Value ReshapeTo(Value x, const std::vector<Dim>& shape) {
+    return Build("Reshape", {x, Dims(shape)}, {{"allowzero", 1}});
+  }
   Value Squeeze(Value x, const std::vector<int64_t>& axes) {
     return Build("Squeeze", {x, Ints(axes)});
   }
