@@ -124,8 +124,8 @@ class NestWriter {
           {.layout = layout, .loops = loops, .vector_loop = last - 1, .unrolls = true});
     const bool spans_rows = !row.empty();
     const int wide = Kernel::WideLanes(Extent(loops[last]), lanes_);
-    nests.push_back(
-        {layout, loops, last, has_reduction_ && !spans_rows ? wide : lanes_, spans_rows});
+    const bool is_wide = has_reduction_ ? !spans_rows : MapsBytes();
+    nests.push_back({layout, loops, last, is_wide ? wide : lanes_, spans_rows});
     if (spans_rows && outside_rows > 0) {
       nests.push_back({layout, loops, outside_rows - 1, lanes_});
     }
@@ -148,6 +148,15 @@ class NestWriter {
       loops.pop_back();
       nests.push_back({layout, loops, first, lanes_, spans_rows});
     }
+  }
+
+  // As for masks. Their vectors would be a quarter full.
+  bool MapsBytes() const {
+    const auto is_byte = [](Value value) { return BytesOf(value.element_type()) == 1; };
+    return !vectors_.spans_threads() && std::ranges::all_of(region_.nodes(), [&](Node node) {
+      return ClassOf(node) == Class::kElementwise && is_byte(node.output()) &&
+             std::ranges::all_of(node.inputs(), is_byte);
+    });
   }
 
   // Each is then a plain load, which is faster than a lane of a processor's gather.

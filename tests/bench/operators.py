@@ -1,22 +1,24 @@
 """The section that times each operator alone. On one thread none spins, so all share a process."""
 
+import ctypes
 import fnmatch
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
 
 from tests.bench.engines import ENGINES
 from tests.bench.operator_cases import CASES
-from tests.bench.race import paired_ratio
+from tests.bench.race import ROUNDS, paired_ratio
 from tests.bench.scale import Made
 from tests.bench.section import Section
 from tests.bench.workbench import RESULTS
-from tests.isolation import Failed
+from tests.isolation import Failed, peak_bytes
 
 FACTORS = (1, 10)
-ROUNDS = 5
+SMALL_OPERANDS = 4e6  # Beside fewer bytes, code and whole pages would decide the ratio.
 
 
 def spectrum(feeds):
@@ -37,6 +39,16 @@ def turn(run, feeds, seconds):
     return statistics.median(times[1:])
 
 
+def first_run(load, path, feeds):
+    """What runs the model, its outputs, and how far loading and running it grew this process."""
+    ctypes.CDLL(None).malloc_trim(0)  # Or freed memory would be used again, unseen.
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts anew.
+    before = peak_bytes()
+    run = load(str(path), 1, False)
+    outputs = run(feeds)
+    return run, outputs, peak_bytes() - before
+
+
 def check(actual, expected):
     """Only that it is the same function; the sweep judges the last digits."""
     if actual.shape != expected.shape:
@@ -50,38 +62,48 @@ def check(actual, expected):
 
 class Operators(Section):
     """Each operator alone, on one thread, from Python: microseconds at a size from real models and
-    at ten times that, and Smelt's time over ONNX Runtime's."""
+    at ten times that, and Smelt's time over ONNX Runtime's. Then, at the larger size, the MB that
+    each takes to load and run it, those of its operands and results, and Smelt's over those."""
 
     @staticmethod
     def subjects(_exports):
         return [Made(name) for name in sorted(CASES)]
 
     def columns(self):
-        return ["smelt", "onnxruntime", "over it"] * len(FACTORS)
+        times = ["smelt", "onnxruntime", "over it"] * len(FACTORS)
+        return [*times, "MB: smelt", "onnxruntime", "operands", "over them"]
 
-    def times(self, name, factor):
+    def costs(self, name, factor):
+        """Smelt's times and ONNX Runtime's; and the bytes of each and of the operands."""
         model, feeds = CASES[name](factor)
         path, bundle = RESULTS / "operator.onnx", RESULTS / "operator.smelt"
         onnx.save(model, path)
-        theirs = ENGINES["onnxruntime"]()(str(path), 1, False)
         done = self.bench.daemon.smelt("compile", path, "-o", bundle, "--no-cache", status=None)
         if done.returncode != 0:
             raise Failed(done.stderr.strip())
-        ours = ENGINES["smelt"]()(str(bundle), 1, False)
-        for pair in zip(ours(feeds), REFERENCES.get(name, theirs)(feeds), strict=True):
+        theirs, expected, their_bytes = first_run(ENGINES["onnxruntime"](), path, feeds)
+        ours, actual, our_bytes = first_run(ENGINES["smelt"](), bundle, feeds)
+        operands = model.ByteSize() + sum(each.nbytes for each in [*feeds.values(), *actual])
+        if name in REFERENCES:
+            expected = REFERENCES[name](feeds)
+        for pair in zip(actual, expected, strict=True):
             check(*pair)
+        del actual, expected, pair  # The engines may use that memory again.
         seconds = self.options.seconds / 100
         turns = [[turn(run, feeds, seconds) for run in (ours, theirs)] for _ in range(ROUNDS)]
-        return list(zip(*turns, strict=True))
+        return list(zip(*turns, strict=True)), (our_bytes, their_bytes, operands)
 
     def measure(self, subject):
         if not any(fnmatch.fnmatch(subject.name, each) for each in self.options.operators):
             return
         cells = []
         for factor in FACTORS:
-            ours, theirs = self.times(subject.name, factor)
+            (ours, theirs), memory = self.costs(subject.name, factor)
             cells += [f"{statistics.median(each) * 1e6:.0f}" for each in (ours, theirs)]
             cells.append(
                 self.table.ratio(f"at {factor} times the size", paired_ratio(ours, theirs))
             )
+        cells += [f"{each / 1e6:.1f}" for each in memory]
+        share = max(memory[0], SMALL_OPERANDS) / max(memory[2], SMALL_OPERANDS)
+        cells.append(self.table.ratio("memory over the operands", share))
         self.table.row(subject, *cells)

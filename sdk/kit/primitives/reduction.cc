@@ -39,17 +39,21 @@ Reducer Multiple(ir::Builder& code, Scalar scalar) { return {code.Constant(1, sc
 Reducer Least(ir::Builder& code, Scalar scalar) { return {Limit(code, scalar, true), Smaller}; }
 Reducer Most(ir::Builder& code, Scalar scalar) { return {Limit(code, scalar, false), Larger}; }
 
-// Calls `step` on each position of `shape` in turn, with the result so far.
-Expr Fold(Kernel& kernel, const Shape& shape, Expr initial,
-          const std::function<Expr(Expr, const Indices&)>& step) {
-  const ir::Variable total(initial);
-  kernel.Unrolled(shape, [&](const Indices& position) { total.Set(step(total.Get(), position)); });
+using Element = std::function<Expr(const Indices&)>;
+
+// A result in each lane, from one position of `shape` after another.
+Expr FoldInTurn(Kernel& kernel, const Shape& shape, int lanes, const Reducer& reducer,
+                const Element& element) {
+  const ir::Variable total(Splat(reducer.identity, lanes));
+  kernel.Unrolled(shape, [&](const Indices& position) {
+    total.Set(reducer.combine(element(position), total.Get()));
+  });
   return total.Get();
 }
 
 // One result from whole vectors along the last axis of `shape`.
 Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& reducer,
-                 const std::function<Expr(const Indices&)>& element) {
+                 const Element& element) {
   const ir::Variable total(Splat(reducer.identity, lanes));
   kernel.Loops(Slice(shape, 0, shape.size() - 1), [&](const Indices& outer) {
     kernel.VectorLoop(shape.back(), lanes, [&](const Index& inner) {
@@ -62,24 +66,26 @@ Expr FoldVectors(Kernel& kernel, const Shape& shape, int lanes, const Reducer& r
 }
 
 // NaN is noted on the side, since a step that passes it on takes thrice as long as a plain one.
-Expr FoldExtreme(Kernel& kernel, const Shape& shape, int lanes, const Reducer& reducer,
-                 const std::function<Expr(const Indices&)>& element) {
+Expr FoldExtreme(Kernel& kernel, const Shape& shape, int lanes, bool joins_lanes,
+                 const Reducer& reducer, const Element& element) {
   Reducer plain{reducer.identity, ir::Min};
   if (reducer.combine == Larger) plain.combine = ir::Max;
   const ir::Variable nans(Splat(reducer.identity, lanes));
-  const Expr extreme = FoldVectors(kernel, shape, lanes, plain, [&](const Indices& position) {
+  const auto noted = [&](const Indices& position) {
     const Expr x = Splat(element(position), lanes);
-    nans.Set(Select(Both(IsNan(x), kernel.tail_mask()), x, nans.Get()));
+    nans.Set(Select(Both(IsNan(x), joins_lanes ? kernel.tail_mask() : Expr()), x, nans.Get()));
     return x;
-  });
-  return Select(Any(IsNan(nans.Get())), Like(extreme, std::numeric_limits<double>::quiet_NaN()),
-                extreme);
+  };
+  const Expr extreme = (joins_lanes ? FoldVectors : FoldInTurn)(kernel, shape, lanes, plain, noted);
+  const Expr is_nan = IsNan(nans.Get());
+  return Select(joins_lanes ? Any(is_nan) : is_nan,
+                Like(extreme, std::numeric_limits<double>::quiet_NaN()), extreme);
 }
 
 // A float that is added to thousands of times loses the small terms' digits. So each axis has a sum
 // of its own, and so has each block of a long one. `lanes` is for the last axis, or 1.
-Expr LongSum(Kernel& kernel, const Shape& shape, int lanes, Expr zero,
-             const std::function<Expr(const Indices&)>& element, const Indices& outer = {}) {
+Expr LongSum(Kernel& kernel, const Shape& shape, int lanes, Expr zero, const Element& element,
+             const Indices& outer = {}) {
   if (outer.size() == shape.size()) return element(outer);
   ir::Builder& code = kernel.code();
   const Dim extent = shape[outer.size()];
@@ -157,13 +163,10 @@ Expr Reduce(Elements& elements, Node node, const Point& point) {
       const Expr sum = LongSum(kernel, window, lanes, initial, element);
       return {is_uniform ? ReduceLanes(sum, kernel.vectors(), Sum) : sum};
     }
-    const bool is_extreme =
-        IsFloat(initial.scalar()) && (reducer.combine == Larger || reducer.combine == Smaller);
-    if (lanes > 1)
-      return {(is_extreme ? FoldExtreme : FoldVectors)(kernel, window, lanes, reducer, element)};
-    return {Fold(kernel, window, initial, [&](Expr total, const Indices& position) {
-      return reducer.combine(element(position), total);
-    })};
+    if (IsFloat(initial.scalar()) && (reducer.combine == Larger || reducer.combine == Smaller))
+      return {FoldExtreme(kernel, window, initial.lanes(), lanes > 1, reducer, element)};
+    return {
+        (lanes > 1 ? FoldVectors : FoldInTurn)(kernel, window, initial.lanes(), reducer, element)};
   })[0];
 }
 

@@ -12,6 +12,10 @@ namespace {
 
 Expr AsFloat(Expr x) { return Cast(x, kFloat32); }
 
+Expr BitCast(Expr x, ElementType to) {
+  return x.builder().Op("BitCast", x, {{"to", static_cast<int64_t>(to)}});
+}
+
 // Of the three inputs from `first` on: the data, its scale and its zero point.
 Expr Dequantized(Call& c, size_t first) {
   return Centred(c[first], c.Optional(first + 2)) * Spread(c[first + 1], c[first], 0);
@@ -45,14 +49,15 @@ Exprs ExpandDequantizeLinear(Call& c) {
 }
 
 // How far it reaches above zero and below. Slice by slice first, which threads can share, and both
-// at once, while a slice is in the cache.
+// at once, while a slice is in the cache. Positive floats order as their bits do, with NaN on top.
 Expr Reach(Call& c, Expr x) {
   const int64_t axis = x.rank() > 3 ? 2 : x.rank() - 1;
-  const Expr signs = Along(1 - 2 * c.Iota(2, x.element()), axis, x.rank() + 1);
-  const Expr slices = Reduce("ReduceMax", Unsqueeze(x, axis) * signs, {axis + 1});
+  const Expr bits = BitCast(Unsqueeze(AsFloat(x), axis), kInt32);
+  const Expr signs = Along(c.Iota(2, kInt32) * int64_t{INT32_MIN}, axis, x.rank() + 1);
+  const Expr slices = Reduce("ReduceMax", Apply("BitwiseXor", bits, signs), {axis + 1});
   Ints others = Sequence(0, slices.rank());
   std::erase(others, axis);
-  return Max(Flatten(Reduce("ReduceMax", slices, others)), 0);
+  return BitCast(Max(Flatten(Reduce("ReduceMax", slices, others)), 0), kFloat32);
 }
 
 Exprs ExpandDynamicQuantizeLinear(Call& c) {

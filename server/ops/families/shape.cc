@@ -104,7 +104,12 @@ Exprs ExpandConstantOfShape(Call& c) {
 
 Exprs ExpandEyeLike(Call& c) {
   const Expr x = c[0].OfRank(2);
-  return Cast(Equal(Positions(x, 0) + c.Int("k", 0), Positions(x, 1)),
+  const int64_t diagonal = c.Int("k", 0);
+  // Twice as many fit in a vector.
+  const bool is_small = diagonal > -INT32_MAX && diagonal < INT32_MAX &&
+                        Proven(LessEqual(x.dim(0) + x.dim(1) + std::abs(diagonal), INT32_MAX));
+  const ElementType index = is_small ? kInt32 : kInt64;
+  return Cast(Equal(Cast(Positions(x, 0) + diagonal, index), Cast(Positions(x, 1), index)),
               c.Element("dtype", x.element()));
 }
 

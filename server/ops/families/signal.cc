@@ -40,13 +40,14 @@ Exprs ExpandStft(Call& c) {
 Exprs ExpandMelWeightMatrix(Call& c) {
   const Dim mels = c[0].ReadDim(), length = c[1].ReadDim();
   auto pitch = [&](size_t input) { return Log(1 + Cast(c[input], kFloat64) / 700); };
-  const Expr hertz =
-      (Exp(c.Iota(mels + 2, kFloat64) * ((pitch(4) - pitch(3)) / (mels + 2)) + pitch(3)) - 1) * 700;
   const ElementType result = c.Element("output_datatype", kFloat32);
   const ElementType element = result == kFloat64 ? kFloat64 : kFloat32;
-  const Expr corners = Cast(Floor(hertz * (length + 1) / Cast(c[2], kFloat64)), element);
-  const Expr left = Narrow(corners, 0, 0, mels), top = Narrow(corners, 0, 1, mels),
-             right = Narrow(corners, 0, 2, mels);
+  const auto corners = [&](int first) {
+    const Expr step = (pitch(4) - pitch(3)) / (mels + 2);
+    const Expr hertz = (Exp((c.Iota(mels, kFloat64) + first) * step + pitch(3)) - 1) * 700;
+    return Cast(Floor(hertz * (length + 1) / Cast(c[2], kFloat64)), element);
+  };
+  const Expr left = corners(0), top = corners(1), right = corners(2);
   const Expr bin = Along(c.Iota(FloorDiv(length, 2) + 1, element), 0, 2);
   const Expr slope =
       Where(bin < top, (bin - left) * (1 / (top - left)), (right - bin) * (1 / (right - top)));
