@@ -17,6 +17,7 @@ using ir::Scalar;
 enum Parameter { kClosure, kBegin, kEnd, kScratch };
 
 constexpr int64_t kWordBytes = 8;
+constexpr int64_t kBytesAhead = 1024;
 constexpr int kMostLanes = 128;
 constexpr int kMostWideLanes = 64;
 constexpr int64_t kWidestVectorBytes = kMostLanes * kWordBytes;
@@ -337,6 +338,9 @@ Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
   if (guard.present() && (is_uniform || !guard_varies)) {
     address = AddressOrZeros(memory, offset, guard_varies ? Any(mask) : guard);
   }
+  // The processor fetches nothing ahead of masked loads by itself.
+  if (guard_varies && !is_uniform && !vectors_.spans_threads())
+    code_.Hoisted(address.depth(), [&] { code_.Prefetch(Advance(address, kBytesAhead), 1); });
   const Expr loaded = FromStored(code_.Load({bits, is_uniform ? 1 : lanes_}, address,
                                             is_uniform ? Expr() : mask, memory.is_read_only),
                                  memory.scalar);

@@ -6,6 +6,8 @@ namespace smelt::kit {
 
 using ir::Expr;
 
+constexpr int kFewestLanes = 4;
+
 bool IsDepthwise(Node conv) {
   const int64_t groups = conv.attribute("group").Int(1);
   return groups > 1 && Typical(conv.input(1).dim(0)) < 4 * groups;
@@ -57,17 +59,39 @@ void ConvOperands::GatherRow(Elements& elements, const Index& group, const Index
   const Shape outer = Slice(window_, 0, first_in_run);
   const Shape inner = Slice(window_, first_in_run, window_.size());
   const Dim length = Product(inner);
-  const int lanes = Kernel::WideLanes(length, kernel.LanesToCopy(to.scalar, length));
-  // A partial vector runs over into what the next one writes.
-  const auto copy_run = [&](const Indices& run) {
-    kernel.VectorLoop(length, lanes, [&](const Index& along) {
-      const Indices step = Joined(run, kernel.indices().Unflatten(along, kernel.Sizes(inner)));
-      kernel.Store(to, kernel.indices().Flatten(step, kernel.Sizes(window_)),
-                   Input(elements, group, position, step));
-    });
+  int lanes = Kernel::WideLanes(length, kernel.LanesToCopy(to.scalar, length));
+  const bool is_short = Surely(LessEqual(length, lanes));
+  // As in a model's first layer. Away from the image's edges such a run is loaded as a small whole
+  // vector, since masks take longer than the copy, and the processor fetches nothing ahead of them.
+  const bool is_along_row =
+      is_short && length != 1 && window_order_.back() == std::ssize(outer) && !has_whole_rows_;
+  while (is_along_row && lanes > kFewestLanes && Surely(LessEqual(length, lanes / 2))) lanes /= 2;
+  const auto copy = [&](bool is_inside) {
+    // A partial vector runs over into what the next one writes.
+    const auto copy_run = [&](const Indices& run) {
+      kernel.VectorLoop(is_inside ? lanes : length, lanes, [&](const Index& along) {
+        const Indices step = Joined(run, kernel.indices().Unflatten(along, kernel.Sizes(inner)));
+        kernel.Store(to, kernel.indices().Flatten(step, kernel.Sizes(window_)),
+                     Input(elements, group, position, step, is_inside));
+      });
+    };
+    is_short ? kernel.Unrolled(outer, copy_run) : kernel.Loops(outer, copy_run);
   };
-  Surely(LessEqual(length, lanes)) ? kernel.Unrolled(outer, copy_run)
-                                   : kernel.Loops(outer, copy_run);
+  if (!is_along_row) return copy(false);
+  kernel.code().If(IsInside(kernel, position, lanes), [&] { copy(true); }, [&] { copy(false); });
+}
+
+// Whether the window at `position`, were it `width` taps wide, would lie within the image.
+Expr ConvOperands::IsInside(Kernel& kernel, const Indices& position, Dim width) const {
+  const Indices output = Slice(position, 1, position.size());
+  Indices last;
+  for (size_t axis = 0; axis < output.size(); ++axis)
+    last.push_back(kernel.Size(axis + 1 < output.size() ? conv_.input(1).dim(2 + axis) : width) -
+                   1);
+  const Point end = ConvolutionSource(kernel, conv_, output, last);
+  const Expr fits = kernel.indices().InRange(end.index.back(), kernel.Size(conv_.input(0).dim(-1)));
+  return Both(ConvolutionSource(kernel, conv_, output, Indices(output.size())).guard,
+              Both(end.guard, fits));
 }
 
 Expr ConvOperands::Right(Elements& elements, const Index& group, const Index& row,
@@ -91,12 +115,13 @@ Indices ConvOperands::InFilter(const Indices& step) const {
 }
 
 Expr ConvOperands::Input(Elements& elements, const Index& group, const Indices& position,
-                         const Indices& step) const {
+                         const Indices& step, bool is_inside) const {
   Kernel& kernel = elements.kernel();
   const Indices tap = InFilter(step);
   const Index channel = group * kernel.Size(conv_.input(1).dim(1)) + tap[0];
   Point source = ConvolutionSource(kernel, conv_, Slice(position, 1, position.size()),
                                    Slice(tap, 1, tap.size()));
+  if (is_inside) source.guard = {};
   source.index = Joined({position[0], channel}, source.index);
   return elements.AtOr(conv_.input(0), source,
                        kernel.code().Int(0, ComputedScalar(conv_.input(0))));

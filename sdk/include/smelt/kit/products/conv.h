@@ -27,7 +27,8 @@ class ConvOperands : public Operands {
  private:
   Indices InFilter(const Indices& step) const;
   ir::Expr Input(Elements& elements, const Index& group, const Indices& position,
-                 const Indices& step) const;
+                 const Indices& step, bool is_inside = false) const;
+  ir::Expr IsInside(Kernel& kernel, const Indices& position, Dim width) const;
 
   Node conv_;
   Layout window_order_;
