@@ -64,9 +64,12 @@ class NestWriter {
     }
   }
 
-  Launch Write(const std::vector<Layout>& layouts, Layout& chosen_layout) const {
+  // Given `variants`, it may count on a symbol to fill a vector, and adds one for where it does
+  // not.
+  Launch Write(const std::vector<Layout>& layouts, Layout& chosen_layout,
+               std::vector<Variant>* variants = nullptr) const {
     std::vector<Nest> nests;
-    for (const Layout& layout : layouts) AddNests(layout, nests);
+    for (const Layout& layout : layouts) AddNests(layout, variants != nullptr, nests);
     for (Nest& nest : nests) {
       nest.lanes = vectors_.Fitted(nest.lanes, Typical(Extent(nest.loops[nest.vector_loop])));
     }
@@ -81,6 +84,11 @@ class NestWriter {
     if (!launch)
       launch = Cheapest(vectors_, nests.size(), writer(Elements::Folding::kOneByOne), &chosen);
     chosen_layout = nests[chosen].layout;
+    if (const std::optional<int> across = nests[chosen].across;
+        variants != nullptr && across && !FillsBlocks(shape_[*across])) {
+      variants->emplace_back(shape_[*across], lanes_ - 1)
+          .launches.push_back(Write({chosen_layout}, chosen_layout));
+    }
     return std::move(*launch);
   }
 
@@ -106,7 +114,11 @@ class NestWriter {
 
   Dim Extent(const Axes& axes) const { return Product(Permuted(shape_, axes)); }
 
-  void AddNests(const Layout& layout, std::vector<Nest>& nests) const {
+  bool FillsBlocks(Dim extent) const {
+    return IsMultiple(extent, lanes_) || extent.constant().value_or(0) > lanes_;
+  }
+
+  void AddNests(const Layout& layout, bool may_vary, std::vector<Nest>& nests) const {
     // The axes that share a reduction's result go inside, so that it is computed once for them.
     std::vector<Axes> loops;
     std::vector<Axes> row;
@@ -129,8 +141,8 @@ class NestWriter {
     if (spans_rows && outside_rows > 0) {
       nests.push_back({layout, loops, outside_rows - 1, lanes_});
     }
-    const bool fills_blocks = IsMultiple(Extent(loops[last]), lanes_) ||
-                              Extent(loops[last]).constant().value_or(0) > lanes_;
+    const Dim columns = Extent(loops[last]);
+    const bool fills_blocks = FillsBlocks(columns) || (may_vary && !columns.is_constant());
     if (!vectors_.spans_threads() && !has_reduction_ && fills_blocks &&
         MayNeedTransposing(layout)) {
       AddTransposingNests(layout, loops, nests);
@@ -339,7 +351,7 @@ std::vector<Layout> LayoutsToTry(const Region& region) {
 Step LoopStep(const Region& region, Vectors vectors) {
   const NestWriter writer(region, region.result(), vectors);
   Step step{.kind = writer.flops() == 0 ? "loop" : "reduce", .flops = writer.flops()};
-  step.launches.push_back(writer.Write(LayoutsToTry(region), step.layout));
+  step.launches.push_back(writer.Write(LayoutsToTry(region), step.layout, &step.variants));
   return step;
 }
 

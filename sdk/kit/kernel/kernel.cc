@@ -22,6 +22,8 @@ constexpr int kMostLanes = 128;
 constexpr int kMostWideLanes = 64;
 constexpr int64_t kWidestVectorBytes = kMostLanes * kWordBytes;
 
+bool IsZeroOrOne(Dim dim) { return dim.range().lowest == 0 && dim.range().highest == 1; }
+
 // The host adds such a one up once, and its terms would tell a kernel nothing.
 bool IsLongSum(Dim dim) {
   constexpr int kMostTerms = 8;
@@ -99,7 +101,8 @@ Index Kernel::Size(Dim dim) {
     case Dim::Kind::kConstant:
       return *dim.constant();
     case Dim::Kind::kAdd:
-      return IsLongSum(dim) ? OpaqueSize(dim) : Size(dim.lhs()) + Size(dim.rhs());
+      return IsLongSum(dim) || IsZeroOrOne(dim) ? OpaqueSize(dim)
+                                                : Size(dim.lhs()) + Size(dim.rhs());
     case Dim::Kind::kMul:
       return Size(dim.lhs()) * Size(dim.rhs());
     default:
@@ -108,8 +111,10 @@ Index Kernel::Size(Dim dim) {
 }
 
 Index Kernel::OpaqueSize(Dim dim) {
-  return indices_.Value(Word({.kind = Argument::Kind::kSize, .size = dim}),
-                        dim.range().lowest >= 0);
+  Index size =
+      indices_.Value(Word({.kind = Argument::Kind::kSize, .size = dim}), dim.range().lowest >= 0);
+  if (IsZeroOrOne(dim)) zeros_or_ones_.insert(size);
+  return size;
 }
 
 Index Kernel::Capacity(Value extension) {
@@ -304,12 +309,22 @@ Expr Kernel::Repeated(const Memory& memory, const IndexSpace::Repetition& lanes,
   return Shuffle(loaded, loaded, picks);
 }
 
+// Along an axis of which only the run can tell whether it has a single element.
+Expr Kernel::MaybeBroadcast(const Memory& memory, const Index& offset, Expr mask) {
+  const Scalar bits = StoredBits(memory.scalar);
+  const Expr first = Address(memory, offset);
+  const Expr steps = Equal(indices_.Emit(indices_.LaneStride(offset).value()), 1);
+  const Expr run = code_.Load({bits, lanes_}, Select(steps, first, Word({Argument::Kind::kZeros})),
+                              mask, memory.is_read_only);
+  return Select(steps, run, Splat(code_.Load(bits, first, {}, memory.is_read_only), lanes_));
+}
+
 Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
   const Scalar bits = StoredBits(memory.scalar);
   const std::optional<Index> stride = indices_.LaneStride(offset);
   Expr mask = memory.has_slack && stride == Index(1) ? Expr() : tail_mask_;
-  if (stride == Index(2) && !vectors_.spans_threads() && BytesOf(bits) == 4 &&
-      vectors_.bytes >= 32 && lanes_ >= 4 && lanes_ <= LanesOf(bits)) {
+  if (stride == Index(2) && !vectors_.spans_threads() && BytesOf(bits) > 1 &&
+      vectors_.bytes >= (BytesOf(bits) == 2 ? 64 : 32) && lanes_ >= 4 && lanes_ <= LanesOf(bits)) {
     if (guard.present()) mask = Both(mask, Splat(guard, lanes_));
     return FromStored(EveryOther(bits, Address(memory, offset), mask, memory.is_read_only),
                       memory.scalar);
@@ -324,6 +339,8 @@ Expr Kernel::Load(const Memory& memory, const Index& offset, Expr guard) {
     if (const auto repetition = indices_.AsRepetition(offset))
       return FromStored(Repeated(memory, *repetition, mask), memory.scalar);
   }
+  if (stride && zeros_or_ones_.contains(*stride) && !guard.present() && !vectors_.spans_threads())
+    return FromStored(MaybeBroadcast(memory, offset, mask), memory.scalar);
   if (stride != Index(0) && stride != Index(1)) {
     if (guard.present()) mask = Both(mask, Splat(guard, lanes_));
     const Expr offsets = indices_.Emit(offset) * BytesOf(bits);

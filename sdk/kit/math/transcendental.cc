@@ -39,6 +39,20 @@ SplitExp Split(Expr x) {
           rounded, r};
 }
 
+// e^x - 1 in f64, for x in [0, 700].
+Expr DoubleExpm1(Expr x) {
+  constexpr double kDoubleRounder = 0x1.8p52 + 1023;
+  constexpr double kHigh = 0x1.62e42feep-1, kLow = 0x1.a39ef35793c76p-33;  // Of ln 2.
+  const Expr rounded = MulAdd(x, Like(x, std::numbers::log2e), Like(x, kDoubleRounder));
+  const Expr n = rounded - kDoubleRounder;
+  const Expr r = MulAdd(n, Like(x, -kLow), MulAdd(n, Like(x, -kHigh), x));
+  const Expr tail =
+      Polynomial(r, {1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880,
+                     1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5});
+  const Expr scale = Bitcast(Bitcast(rounded, Scalar::kI64) << 52, Scalar::kF64);
+  return MulAdd(scale, MulAdd(r * r, tail, r), scale - 1.0);
+}
+
 // For x in [-126, 127].
 Expr Exp2(Expr x) {
   const Expr rounded = x + kRounder;
@@ -178,7 +192,11 @@ Expr Fmod(Expr x, Expr y) {
 }
 
 Expr Tanh(Expr x) {
-  if (IsDouble(x)) return LibraryMath("tanh", x);
+  if (IsDouble(x)) {
+    const Expr grown = DoubleExpm1(Min(40.0, Abs(x) * 2.0));
+    const Expr magnitude = grown / (grown + 2.0);
+    return Select(x > 0, magnitude, Select(x < 0, -magnitude, x));
+  }
   const Expr a = Abs(x);
   const Expr square = a * a;
   const Expr curve =

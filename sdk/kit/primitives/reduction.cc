@@ -142,10 +142,10 @@ Expr Reduce(Elements& elements, Node node, const Point& point) {
     const Shape sizes = Permuted(x.shape(), axes);
     const Reducer reducer = kReducer(kernel.code(), ComputedScalar(node.output()));
     const bool is_uniform = elements.IsUniform(point);
-    // The short rows of a small image fill the vectors only together.
+    // The short rows of a small image fill the vectors only together, and a symbol may be small.
     const bool is_one_run =
         is_uniform && axes.size() > 1 && !kernel.vectors().spans_threads() &&
-        sizes.back().constant().value_or(kLongRow) < 2 * kernel.LanesOf(Scalar::kF32) &&
+        sizes.back().constant().value_or(0) < 2 * kernel.LanesOf(Scalar::kF32) &&
         axes.front() + std::ssize(axes) == x.rank() && FollowsDenseOperand(elements.region(), x);
     const Shape window = is_one_run ? Shape{Product(sizes)} : sizes;
     const auto element = [&](Indices position) {

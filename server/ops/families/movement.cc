@@ -166,20 +166,21 @@ Expr ExtendAxis(Call& c, Expr x, int64_t axis, Dim before, Dim after) {
   x = Narrow(x, axis, Max(-before, 0), x.dim(axis) + Min(before, 0) + Min(after, 0));
   const Dim length = x.dim(axis);
   const std::string_view mode = c.String("mode", "");
+  if (mode != "edge" && mode != "wrap" && mode != "reflect")
+    Invalid("there is no mode \"", mode, "\"");
+  const auto repeated = [&](Dim first, Dim count) {
+    const Expr index = c.Iota(count) + first;
+    if (mode == "edge") return Gather(x, Clamp(index, 0, length - 1), axis);
+    if (mode == "wrap") return Gather(x, index % Max(length, 1), axis);
+    const Dim period = Max(2 * length - 2, 1);
+    const Expr phase = index % period;
+    return Gather(x, Min(phase, period - phase), axis);
+  };
+  before = Max(before, 0);
+  after = Max(after, 0);
+  if (axis + 1 < x.rank()) return repeated(-before, before + length + after);
   // Along the rows, elements are slow to gather.
-  if (mode == "reflect" && axis + 1 == x.rank() && Proven(LessEqual(0, Min(before, after))) &&
-      Proven(Less(Max(before, after), length))) {
-    return Concat({Flip(Narrow(x, axis, 1, before), axis), x,
-                   Flip(Narrow(x, axis, length - 1 - after, after), axis)},
-                  axis);
-  }
-  const Expr index = c.Iota(length + Max(before, 0) + Max(after, 0)) - Max(before, 0);
-  if (mode == "edge") return Gather(x, Clamp(index, 0, length - 1), axis);
-  if (mode == "wrap") return Gather(x, index % Max(length, 1), axis);
-  if (mode != "reflect") Invalid("there is no mode \"", mode, "\"");
-  const Dim period = Max(2 * length - 2, 1);
-  const Expr phase = index % period;
-  return Gather(x, Min(phase, period - phase), axis);
+  return Concat({repeated(-before, before), x, repeated(length, after)}, axis);
 }
 
 Exprs ExpandPad(Call& c) {

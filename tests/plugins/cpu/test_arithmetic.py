@@ -63,6 +63,45 @@ def test_relative_error_of_the_rarer_functions_is_bounded(compiled, op, referenc
     np.testing.assert_allclose(y, expected, rtol=5e-7, atol=3e-45)
 
 
+def test_tanh_in_f64_keeps_its_digits(compiled):
+    bits = np.random.default_rng(0).integers(0, 2**64, 100_000, dtype=np.uint64)
+    x = np.concatenate([bits.view(np.float64), np.linspace(-25, 25, 200_001), SPECIAL])
+    (y,) = compiled("f (double[N] x) => (double[N] y) { y = Tanh(x) }")({"x": x})
+    expected = exactly(lambda x: np.tanh(x.astype(np.longdouble)), x)
+    np.testing.assert_allclose(y, expected.astype(np.float64), rtol=5e-16, atol=0)
+    np.testing.assert_array_equal(np.signbit(y[x == 0]), np.signbit(x[x == 0]))
+
+
+def test_a_pooled_maximum_passes_on_nan_from_any_place(compiled):
+    run = compiled("""f (float[9,1,3,21] x) => (float[9,1,1,19] y) {
+      y = MaxPool<kernel_shape = [3,3]>(x) }""")
+    x = np.ones((9, 1, 3, 21), np.float32)
+    x[range(9), 0, np.arange(9) // 3, np.arange(9) * 2] = np.nan
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    np.testing.assert_array_equal(run({"x": x})[0], windows.max((-2, -1)))
+
+
+@pytest.mark.parametrize(
+    ("row", "scale", "zero"),
+    [
+        ([-255, -1], 1, 255),
+        ([510, 2], 2, 0),
+        ([-0.0, 0], 1, 0),
+        ([-55, 200], 1, 55),
+        ([np.nan, -1], np.nan, None),
+        ([-np.nan, 1], np.nan, None),
+    ],
+)
+def test_a_dynamic_range_holds_zero_and_keeps_nan(compiled, row, scale, zero):
+    run = compiled("""f (float[N,S] x) => (uint8[N,S] y, float scale, uint8 zero) {
+      y, scale, zero = DynamicQuantizeLinear(x) }""")
+    x = np.full((3, 37), row[1], np.float32)
+    x[1, 35] = row[0]
+    _, actual_scale, actual_zero = run({"x": x})
+    np.testing.assert_equal(actual_scale, scale)
+    assert zero is None or actual_zero == zero
+
+
 def test_a_remainder_is_exact(compiled):
     run = compiled("f (float[N,1] x, float[M] d) => (float[N,M] y) { y = Mod<fmod = 1>(x, d) }")
     x = floats_of_every_size()[::-150, None]

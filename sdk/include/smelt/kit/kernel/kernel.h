@@ -128,6 +128,7 @@ class Kernel {
   ir::Expr Address(Memory memory, const Index& offset);
   ir::Expr EveryOther(ir::Scalar bits, ir::Expr first, ir::Expr mask, bool is_read_only);
   ir::Expr SpacedBytes(ir::Scalar bits, ir::Expr first, int step, bool is_read_only);
+  ir::Expr MaybeBroadcast(const Memory& memory, const Index& offset, ir::Expr mask);
   ir::Expr Repeated(const Memory& memory, const IndexSpace::Repetition& lanes, ir::Expr mask);
   ir::Expr AddressOrZeros(const Memory& memory, const Index& offset, ir::Expr guard);
 
@@ -141,6 +142,7 @@ class Kernel {
   ir::Expr shortened_end_;
   bool abandoned_ = false;
   bool is_prefetching_ = false;
+  std::set<Index> zeros_or_ones_;  // Among the sizes.
   std::vector<std::pair<Value, Index>> loads_since_store_;
   std::set<Value> must_stay_;  // Operands that the result cannot overwrite.
 };
