@@ -5,7 +5,6 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/SmallString.h"
-#include "llvm/Support/Error.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
@@ -29,11 +28,17 @@ class Workspace {
 
   std::string Path(const std::string& name) const { return std::string(folder_) + "/" + name; }
 
+  // Not through LLVM's temporary files: it lists each one for the life of the process, and walks
+  // that list for the next.
   std::string Write(const std::string& name, std::string_view bytes) const {
-    Check(llvm::errorToErrorCode(llvm::writeToOutput(Path(name), [&](llvm::raw_ostream& out) {
-      out << bytes;
-      return llvm::Error::success();
-    })));
+    std::error_code error;
+    llvm::raw_fd_ostream out(Path(name), error);
+    Check(error);
+    out << bytes;
+    out.close();
+    error = out.error();
+    out.clear_error();  // Or its destructor ends the process.
+    Check(error);
     return Path(name);
   }
 

@@ -13,6 +13,8 @@ namespace smelt::server {
 namespace {
 
 constexpr absl::Duration kLoadTime = absl::Minutes(1);
+// A process keeps something of each job, as the linker does, and grows slower with it.
+constexpr int64_t kJobsInOneWorker = 1000;
 
 const char* RestartReason(absl::StatusCode cause) {
   switch (cause) {
@@ -155,13 +157,15 @@ absl::StatusOr<worker::Done> WorkerPool::Run(
   }
   if (done.ok()) {
     const absl::MutexLock lock(mutex_);
-    idle_.push_back(std::move(worker));
     tools_[WithTools(job.target(), job.options().fallback())] = done->tools();
-  } else {
-    worker.reset();
-    CountRestart(done.status().code());
-    AddWorker().IgnoreError();  // the next job tries again, and reports it
+    if (worker->jobs() < kJobsInOneWorker) {
+      idle_.push_back(std::move(worker));
+      return done;
+    }
   }
+  worker.reset();
+  if (!done.ok()) CountRestart(done.status().code());
+  AddWorker().IgnoreError();  // the next job tries again, and reports it
   return done;
 }
 

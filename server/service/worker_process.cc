@@ -62,6 +62,7 @@ absl::StatusOr<const worker::Ready*> WorkerProcess::AwaitReady(const Interrupt& 
 absl::StatusOr<worker::Done> WorkerProcess::Run(
     const worker::Job& job, const Interrupt& interrupt,
     const std::function<void(const worker::Event&)>& on_event) {
+  ++jobs_;
   channel_.Send(job);
   for (worker::Event event;;) {
     ABSL_RETURN_IF_ERROR(Receive(event, interrupt));

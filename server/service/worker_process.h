@@ -29,6 +29,7 @@ class WorkerProcess {
   absl::StatusOr<worker::Done> Run(const worker::Job& job, const Interrupt& interrupt,
                                    const std::function<void(const worker::Event&)>& on_event);
 
+  int64_t jobs() const { return jobs_; }
   bool HasDied() const { return WaitForHangUp(process_->socket(), 0); }
   // Also to its own children. Any thread may call it.
   void Signal(int signal) const { kill(-process_->id(), signal); }
@@ -41,6 +42,7 @@ class WorkerProcess {
   std::unique_ptr<ChildProcess> process_;
   Channel channel_;
   std::optional<worker::Ready> ready_;
+  int64_t jobs_ = 0;
 };
 
 }  // namespace smelt::server

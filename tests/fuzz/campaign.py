@@ -80,9 +80,8 @@ class Explorer:
             {
                 "Failed": seed in self.campaign.failed_seeds,
                 "Not run by ONNX Runtime": seed in self.campaign.unjudged_seeds,
-                "Outputs too ill-conditioned to judge": self.judge.ill_conditioned,
-                "Bundles that refuse an empty input": self.judge.refused_empty,
             }
         )
-        self.judge.ill_conditioned = self.judge.refused_empty = 0
+        counts.update(self.judge.excused)
+        self.judge.excused.clear()
         return list(filter(None, findings)), counts

@@ -21,6 +21,16 @@ def names_used(node):
             yield from names_used(inner)
 
 
+def ancestors(graph, outputs, cut=()):
+    """The nodes and the names that `outputs` need, where the values in `cut` are given."""
+    needed, nodes = set(outputs), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output) - set(cut):
+            nodes.append(node)
+            needed.update(names_used(node))
+    return nodes[::-1], needed
+
+
 @dataclass(frozen=True)
 class Case:
     model: onnx.ModelProto
@@ -30,16 +40,12 @@ class Case:
     def rebuilt(self, outputs, cut=None):
         """With only what `outputs` need. `cut` maps values that become inputs to their feeds."""
         graph, cut = self.model.graph, cut or {}
-        needed, nodes = set(outputs), []
-        for node in reversed(graph.node):
-            if needed.intersection(node.output) - set(cut):
-                nodes.append(node)
-                needed.update(names_used(node))
+        nodes, needed = ancestors(graph, outputs, cut)
         inputs = [name for name in (*(v.name for v in graph.input), *cut) if name in needed]
         model = onnx.ModelProto(ir_version=10, opset_import=self.model.opset_import)
         model.graph.CopyFrom(
             helper.make_graph(
-                nodes[::-1],
+                nodes,
                 "fuzz",
                 [self.values[name].info(as_input=True) for name in inputs],
                 [self.values[name].info(as_input=False) for name in outputs],

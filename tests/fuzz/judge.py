@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +11,17 @@ import onnx
 import smelt
 
 from tests.bundles import manifest_of
+from tests.fuzz.exact import exact_output
 from tests.isolation import Failed, Isolated
 from tests.plugins.cuda.emulation import Emulator
 from tests.text_models import reference_runner
 
 # Of an output's largest magnitude, or of 1 if that is less.
 TOLERANCE = 1e-4
+# In tolerances. ONNX's reference code has faults too, so it settles no larger difference.
+MOST_ROUNDING = 100
 SECONDS = 30
+NEEDS_AN_ELEMENT = re.compile(r"the model needs (1 <= |min|0 <= \w+ - 1;)")
 
 
 class NoVerdict(Exception):
@@ -110,6 +115,11 @@ def sensitivity(case, trial, output, expected):
     return np.median(changes)
 
 
+def is_right_in_f64(case, trial, output, actual):
+    exact = exact_output(case.model, case.feeds[trial], output)
+    return exact is not None and difference(actual, exact.astype(actual.dtype)) <= 1
+
+
 class Judge:
     """`run_smelt` runs the CLI. A job is its command and flags: ("compile", "-O2")."""
 
@@ -117,7 +127,7 @@ class Judge:
         self.run_smelt = run_smelt
         self.folder = folder
         self.executor = Isolated(Executor)
-        self.ill_conditioned = self.refused_empty = 0
+        self.excused = Counter()
 
     def __enter__(self):
         return self
@@ -147,8 +157,8 @@ class Judge:
             actual = self.executor.call(command, result, case.feeds, timeout=SECONDS)
         except Failed as failure:
             # A bundle may assume that a computed size is not 0, and says so if it is.
-            if has_empty_trial(case) and re.search("the model needs (1 <= |min)", str(failure)):
-                self.refused_empty += 1
+            if has_empty_trial(case) and NEEDS_AN_ELEMENT.search(str(failure)):
+                self.excused["Bundles that refuse an empty input"] += 1
                 return self.fault(without_empty_trial(case), job)
             return Fault("run" if self.executor.process.is_alive() else "crash", str(failure))
         return self.compare(case, actual, expected)
@@ -161,7 +171,10 @@ class Judge:
                     continue
                 # The graph magnifies rounding so much that ONNX Runtime is as far from itself.
                 if distance < 4 * sensitivity(case, trial, index, expected) < np.inf:
-                    self.ill_conditioned += 1
+                    self.excused["Outputs too ill-conditioned to judge"] += 1
+                    continue
+                if distance < MOST_ROUNDING and is_right_in_f64(case, trial, index, actual):
+                    self.excused["Outputs that ONNX Runtime rounds too much"] += 1
                     continue
                 where = f"{case.model.graph.output[index].name} in trial {trial}"
                 return Fault("mismatch", f"{where}: {describe(actual, expected)}")

@@ -1,10 +1,11 @@
 """The first seeds. `./dev fuzz-graphs` goes on from here."""
 
+import numpy as np
 import onnx
 import pytest
 
 from tests.fuzz.campaign import COMMANDS, Campaign
-from tests.fuzz.case import generate, load
+from tests.fuzz.case import Case, generate, load
 from tests.fuzz.judge import Judge
 from tests.fuzz.shrink import shrink
 
@@ -41,3 +42,13 @@ def test_a_planted_fault_is_found_shrunk_and_saved(smelt, tmp_path):
         assert operators(small) == ["Erf"]
         small.save(tmp_path / "saved", "a comment")
         assert judge.fault(load(tmp_path / "saved.onnxtxt"), job).kind == "mismatch"
+
+
+@pytest.mark.parametrize(("error", "is_fault"), [(0, False), (1e-3, True)])
+def test_f64_settles_a_difference_of_rounding(tmp_path, error, is_fault):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+      sum (float[20000,2] x) => (float[1,2] y) <int64[1] rows = {0}> { y = ReduceSum(x, rows) }""")
+    case = Case(model, [{"x": np.full((20000, 2), 0.1, np.float32)}])
+    ours, theirs = (np.full((1, 2), 2000 * (1 + each), np.float32) for each in (error, -5e-4))
+    with Judge(None, tmp_path) as judge:
+        assert (judge.compare(case, [[ours]], [[theirs]]) is not None) == is_fault

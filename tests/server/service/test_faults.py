@@ -176,3 +176,16 @@ def test_a_drain_has_an_end(start_faulty, gate):
     assert daemon.process.wait(30) == 0
     assert not is_running(worker)
     assert refusal(result_of, call)[0] in ("UNAVAILABLE", "CANCELLED")
+
+
+def test_a_worker_is_replaced_after_a_thousand_jobs(start_daemon):
+    daemon = start_daemon("--workers", 1)
+    api, first = Api(daemon.address), daemon.workers()
+    for number in range(1001):
+        result = api.optimize(model={"text": samples.text_model(number)})
+        samples.assert_optimized_text(result.files[0].data, number)
+        if number == 998:
+            assert daemon.workers() == first
+    assert len(daemon.workers()) == 1
+    assert daemon.workers() != first
+    assert not daemon.events("worker_replaced")
