@@ -56,6 +56,10 @@ inline constexpr Family (*kFamilies[])() = {
     SequenceFamily,        ShapeFamily,           SignalFamily,
 };
 
+// Lowering gives new symbols to the sizes that depend on data. So no run would check what a pass
+// had assumed of an old one.
+inline bool MayAssumeOf(Call& c, Dim size) { return c.dims().may_assume() && !DependsOnData(size); }
+
 }  // namespace smelt::server::ops
 
 #endif  // SERVER_OPS_FAMILIES_FAMILIES_H_

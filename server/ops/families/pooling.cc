@@ -36,10 +36,9 @@ class Pool {
       Dim last = rounds_up ? Min(CeilDiv(slack, stride), FloorDiv(size - 1, stride))
                            : FloorDiv(slack, stride);
       c.RequireLessEqual(1 - 2 * stride, slack, "the window");
-      if (c.dims().may_assume() && !slack.is_constant())
-        c.RequireLessEqual(1 - stride, slack, "the window");
-      const bool has_one =
-          Proven(LessEqual(1 - stride, slack)) || (c.dims().may_assume() && !slack.is_constant());
+      const bool assumes_one = MayAssumeOf(c, slack) && !slack.is_constant();
+      if (assumes_one) c.RequireLessEqual(1 - stride, slack, "the window");
+      const bool has_one = assumes_one || Proven(LessEqual(1 - stride, slack));
       counts_.push_back(Max(last, has_one ? 0 : Min(FloorDiv(slack + stride - 1, stride), 0)) + 1);
       if (!has_one || stride != 1) last = Max(last, 0);
       const Dim read = last * stride + window_.Span(i) - size;

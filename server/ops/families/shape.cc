@@ -132,7 +132,8 @@ Dim SizeMeant(Call& c, int64_t axis, Dim size) {
   if (!c.dims().may_assume()) return c.OwnSize(0, axis);
   // A size that follows from the tensor's own is 0 only by accident, and kernels are simpler so.
   const Dims own_symbols = c[0].size().Symbols();
-  if (std::ranges::all_of(size.Symbols(), [&](Dim symbol) {
+  if (MayAssumeOf(c, own) && MayAssumeOf(c, size) &&
+      std::ranges::all_of(size.Symbols(), [&](Dim symbol) {
         return std::ranges::count(own_symbols, symbol) > 0;
       })) {
     c.RequireLessEqual(Min(own, 1), Min(size, 1), "a size that a 0 would copy");
