@@ -25,6 +25,8 @@ def restate(d):
     if d.op == "MatMulNBits" and {3, 4} <= set(d.operands) and d.operands[3][0].dtype == np.uint8:
         _unpack_zero_points(d)
         return "ONNX Runtime ignores packed zero points beside g_idx"
+    if d.op == "MatMulNBits" and given.get("accuracy_level") == 4 and _fix_weights(d):
+        return "ONNX Runtime rounds only beside constant codes, and then misreads fed scales"
     if d.op == "LabelEncoder" and d.opset < 4:
         d.opset = 4
         return "ONNX Runtime matches a NaN key only since opset 4"
@@ -48,6 +50,13 @@ def _unpack_zero_points(d):
     packed = d.operands[3][0].reshape(rows, -1, 1)
     zeros = (packed >> np.arange(0, 8, bits) & (1 << bits) - 1).reshape(rows, -1)
     d.operands[3] = zeros[:, : scales.size // rows].astype(scales.dtype).reshape(scales.shape), None
+
+
+def _fix_weights(d):
+    """Makes the codes, scales and zero points constants. Returns whether any was fed."""
+    fed = [i for i in (1, 2, 3) if i in d.operands and d.operands[i][1] is not None]
+    d.operands |= {i: (d.operands[i][0], None) for i in fed}
+    return bool(fed)
 
 
 def assumes_sizes(d, expected):
