@@ -260,7 +260,9 @@ Exprs ExpandWriteRows(Call& c) {
     cache = PadAxis(cache, axis, 0, length - cache.dim(axis));
     cache = Where(Positions(cache, axis) < first, cache, 0);
   }
-  return Scattered(cache, rows, Positions(rows, axis) + first, axis);
+  // A place before the first is out of range too, and must not count from the end.
+  return Scattered(cache, rows, Positions(rows, axis) + Where(first < 0, cache.dim(axis), first),
+                   axis);
 }
 
 }  // namespace

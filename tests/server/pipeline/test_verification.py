@@ -235,3 +235,17 @@ def test_the_users_own_input_may_be_bfloat16(jobs):
     np.save(path, np.arange(7).astype(ml_dtypes.bfloat16))
     runs = jobs.report(f"--verify-input=x={path}")["verification"]["runs"]
     assert [run["dims"] for run in runs] == [{"N": 7}]
+
+
+def test_a_made_up_mask_that_puts_rows_before_the_cache_is_left_out(jobs):
+    jobs.use("""g (float[2,1,9,4] cache, float[2,1,3,4] rows, int64[2,3] mask) => (float[2,1,9,4] y)
+                <int64[1] along = {1}, int64 three = {3}, int64 one = {1}> {
+                  ones = Min(mask, one)
+                  lengths = ReduceSum<keepdims = 0>(ones, along)
+                  first = Sub(lengths, three)
+                  y = TensorScatter(cache, rows, first)
+                }""")
+    model = onnx.load(jobs.source)
+    model.opset_import[0].version = 24
+    onnx.save(model, jobs.source)
+    assert max(errors(jobs.report("--verify", command="compile"))) == 0
